@@ -1,0 +1,23 @@
+PYTHON ?= python3
+CORES ?= all
+BIN := .venv/bin
+
+.PHONY: daily test lint
+
+daily: .venv/with-test
+	$(BIN)/tiletune run daily --cores $(CORES) $(ARGS)
+
+test: .venv/with-test
+	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
+
+lint: .venv/with-test .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/snakefmt --check Snakefile rules
+	$(BIN)/mypy workflow
+	$(BIN)/mypy --disable-error-code name-defined scripts
+
+.venv/with-%: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,33 @@
+"""tiletune's pipeline. Each stage is a target, and `-R <stage>` forces it. See docs/architecture.md."""
+
+from snakemake.utils import min_version
+
+min_version("9.0")
+
+
+include: "rules/common.smk"
+include: "rules/validate.smk"
+include: "rules/enumerate.smk"
+include: "rules/allocate.smk"
+include: "rules/sample.smk"
+include: "rules/codegen.smk"
+include: "rules/compile.smk"
+include: "rules/benchmark.smk"
+include: "rules/merge.smk"
+include: "rules/report.smk"
+
+
+rule daily:
+    default_target: True
+    input:
+        rules.sample.input,
+        rules.benchmark.input,
+        rules.merge.input,
+        rules.report.input,
+
+
+force_jobs_of_forced_stages()
+
+
+onsuccess:
+    print_summaries()

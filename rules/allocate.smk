@@ -1,0 +1,19 @@
+"""Splits the budget."""
+
+
+rule allocate:
+    input:
+        for_run(ALLOCATION),
+
+
+rule allocate_target:
+    input:
+        run=VALIDATED,
+        pools=POOLS,
+        history=HISTORY,
+    output:
+        ALLOCATION,
+    log:
+        LOGS + "/allocate.log",
+    script:
+        "../scripts/allocate_target.py"

@@ -1,0 +1,35 @@
+"""Compiles what the store lacks. No GPU is needed."""
+
+
+rule compile:
+    input:
+        [compile_jobs(target) for target in plan.targets],
+
+
+rule compile_harness:
+    input:
+        compiler_is_installed,
+        run=VALIDATED,
+    output:
+        HARNESS,
+    log:
+        LOGS + "/compile-harness.log",
+    script:
+        "../scripts/compile_harness.py"
+
+
+rule compile_shard:
+    input:
+        run=VALIDATED,
+        sample=SAMPLE,
+        sources=SOURCES,
+        folder=ROUND + "/sources",
+        harness=HARNESS,
+    output:
+        COMPILED,
+    log:
+        LOGS + "/compile-{round}-{shard}.log",
+    params:
+        shards=lambda wildcards: plan.shards(wildcards.target).compile_jobs,
+    script:
+        "../scripts/compile_shard.py"

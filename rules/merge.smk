@@ -1,0 +1,19 @@
+"""Merges the winners into library/<target>. That is no output, since Snakemake deletes outputs before a job."""
+
+
+rule merge:
+    input:
+        for_run(MERGED),
+
+
+rule merge_target:
+    input:
+        run=VALIDATED,
+        final=FINAL,
+    output:
+        MERGED,
+    log:
+        LOGS + "/merge.log",
+    threads: 16
+    script:
+        "../scripts/merge_target.py"

@@ -1,0 +1,33 @@
+"""Chooses each round's instances."""
+
+
+rule sample:
+    input:
+        for_run(RUN + "/chosen_instances.json"),
+
+
+rule sample_round:
+    input:
+        run=VALIDATED,
+        pools=POOLS,
+        allocation=ALLOCATION,
+        history=HISTORY,
+        earlier=lambda wildcards: expand(SAMPLE, round=range(int(wildcards.round)), run=wildcards.run, target=wildcards.target),
+    output:
+        SAMPLE,
+    log:
+        LOGS + "/sample-{round}.log",
+    script:
+        "../scripts/sample_round.py"
+
+
+rule sample_manifest:
+    input:
+        run=VALIDATED,
+        samples=expand(SAMPLE, round=range(plan.rounds), allow_missing=True),
+    output:
+        RUN + "/chosen_instances.json",
+    log:
+        LOGS + "/sample.log",
+    script:
+        "../scripts/sample_manifest.py"

@@ -1,0 +1,20 @@
+"""Freezes the settings, the toolchain, and the history and incumbents that this run may see."""
+
+
+rule validate:
+    input:
+        for_run(VALIDATED),
+
+
+rule validate_target:
+    output:
+        run=VALIDATED,
+        history=HISTORY,
+        incumbents=INCUMBENTS,
+    log:
+        LOGS + "/validate.log",
+    params:
+        settings=lambda wildcards: plan.settings[wildcards.target],
+        triggers=lambda wildcards: plan.triggers(wildcards.target),
+    script:
+        "../scripts/validate_target.py"

@@ -1,0 +1,123 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+title: tiletune config
+type: object
+additionalProperties: false
+properties:
+  run:
+    description: The run's name, which also seeds the sampler. By default today's UTC date.
+    type: [string, integer]
+    pattern: '^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}\Z'
+    $comment: up to 100 letters, digits and . _ + -, starting with a letter or a digit
+  target:
+    description: One target or a list. By default the GPU that is found, else emu-gfx942.
+    type: [string, array]
+    items: {type: string}
+    minItems: 1
+  budget:
+    description: New instances for each target, or a tier's name. By default `daily`, and `emulator` in the emulator.
+    type: [integer, string]
+    minimum: 0
+  ops:
+    description: The ops to tune. By default all.
+    type: [string, array]
+    items: {type: string}
+    minItems: 1
+  shapes:
+    description: One GEMM shape file or a list. By default the suite, and small shapes in the emulator.
+    type: [string, array]
+    items: {type: string}
+    minItems: 1
+  tiers:
+    description: Named budgets. `all` is every feasible instance.
+    type: object
+    additionalProperties:
+      type: [integer, string]
+      minimum: 0
+      pattern: ^all$
+      $comment: a whole number or `all`
+    default: {daily: 8000, weekly: all, emulator: 32}
+  rounds:
+    description: The number of rounds that the budget is spent in.
+    type: integer
+    minimum: 1
+    maximum: 64
+    default: 1
+  op_weights:
+    description: The file that splits the budget over ops.
+    type: string
+    default: config/op_weights.json
+  spaces:
+    description: A search space file for each op. By default config/spaces/<op>.yaml.
+    type: object
+    additionalProperties: {type: string}
+    default: {}
+  store:
+    description: The folder that keeps binaries and results between runs.
+    type: string
+    minLength: 1
+    default: store
+  compilers:
+    type: object
+    additionalProperties: false
+    properties:
+      hipcc: &compiler
+        type: object
+        additionalProperties: false
+        properties:
+          path:
+            description: The compiler, as a path or as a name on PATH.
+            type: string
+          flags:
+            description: Flags to add, as a list or as one line.
+            type: [array, string]
+            items: {type: string}
+            default: []
+      nvcc: *compiler
+      cxx: *compiler
+  compile:
+    type: object
+    additionalProperties: false
+    properties:
+      timeout_s:
+        description: Seconds for one compiler call.
+        type: number
+        exclusiveMinimum: 0
+        maximum: 86400
+        default: 600
+  benchmark:
+    type: object
+    additionalProperties: false
+    properties:
+      timeout_s:
+        description: Seconds for one verification or one sample of one kernel.
+        type: number
+        exclusiveMinimum: 0
+        maximum: 86400
+        default: 60
+      skip_ratio:
+        description: >-
+          An instance is timed on the problems where its estimated cost is within this factor of the lowest in its
+          family. 0 times it on all that it supports.
+        type: number
+        minimum: 0
+        default: 1.3
+      finalists:
+        description: The kernels that go on from each problem's screen to its final comparison.
+        type: integer
+        minimum: 1
+        default: 3
+      final_samples:
+        description: Samples of each kernel in the final comparison.
+        type: integer
+        minimum: 3
+        default: 15
+  merge:
+    type: object
+    additionalProperties: false
+    properties:
+      min_gain:
+        description: The fraction of the incumbent's time that a challenger must save to replace it.
+        type: number
+        minimum: 0
+        exclusiveMaximum: 1
+        default: 0.01

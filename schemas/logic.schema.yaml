@@ -1,0 +1,66 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+title: A library's logic
+type: object
+additionalProperties: false
+required: [version, target, rows, kernels]
+properties:
+  version: {const: 1}
+  target: {type: string}
+  rows:
+    type: array
+    items:
+      type: object
+      additionalProperties: false
+      required: [problem, kernel, time_us, noise, run, device, compiler, build]
+      properties:
+        problem:
+          type: object
+          additionalProperties: false
+          required: [op, dtype, layout, m, n, k, batch, alignment, beta_zero]
+          properties:
+            op: &identifier
+              type: string
+              pattern: '^[a-z][a-z0-9_]*\Z'
+              $comment: small letters, digits and _
+            dtype: *identifier
+            layout: *identifier
+            m: &size {type: integer, minimum: 1}
+            n: *size
+            k: *size
+            batch: *size
+            alignment:
+              description: The bytes that the lines of A and B start and end on.
+              enum: [1, 2, 4, 8, 16]
+            beta_zero: {type: boolean}
+        kernel: *identifier
+        time_us: {type: number, exclusiveMinimum: 0}
+        noise:
+          description: The standard error of time_us, relative to it.
+          type: number
+          minimum: 0
+        vendor_us:
+          description: The vendor library's time in the same comparison, if it was there.
+          type: [number, "null"]
+        run: {type: string}
+        device: {type: string}
+        compiler: {type: string}
+        build:
+          description: A digest of the headers, compiler and flags that the kernel was verified with.
+          type: string
+  kernels:
+    type: object
+    propertyNames: *identifier
+    additionalProperties:
+      type: object
+      additionalProperties: false
+      required: [op, dtype, layout, family, parameters]
+      properties:
+        op: *identifier
+        dtype: *identifier
+        layout: *identifier
+        family: *identifier
+        parameters:
+          type: object
+          additionalProperties:
+            <<: *identifier
+            type: [integer, boolean, string]

@@ -1,0 +1,8 @@
+from tiletune.files import read_json, write_json
+from tiletune.jobs import logging_to
+from tiletune.library.merge import merge
+from tiletune.run import Run
+
+with logging_to(snakemake.log[0]):
+    run = Run.load(snakemake.input.run)
+    write_json(snakemake.output[0], merge(run, read_json(snakemake.input.final), snakemake.threads))

@@ -1,0 +1,13 @@
+from tiletune.files import read_json, write_json, write_text
+from tiletune.jobs import logging_to
+from tiletune.report.summary import as_html, summarise
+from tiletune.run import Run
+
+with logging_to(snakemake.log[0]):
+    run = Run.load(snakemake.input.run)
+    compiles, screens = (
+        [read_json(path) for path in paths] for paths in (snakemake.input.compiles, snakemake.input.screens)
+    )
+    summary = summarise(run, compiles, screens, read_json(snakemake.input.final), read_json(snakemake.input.merged))
+    write_json(snakemake.output.summary, summary)
+    write_text(snakemake.output.page, as_html(summary))

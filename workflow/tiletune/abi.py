@@ -1,0 +1,73 @@
+"""kernels/tiletune_launcher.h for ctypes."""
+
+import ctypes as c
+from collections.abc import Sequence
+from pathlib import Path
+
+from tiletune.problem import DTYPE_BYTES
+
+VERSION = 1
+COUNTER_BYTES = 65536
+DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPE_BYTES)}
+STATUS_NAMES = ("ok", "unsupported", "workspace too small", "device error")
+
+
+class Tensor(c.Structure):
+    _fields_ = (
+        ("data", c.c_void_p),
+        ("dtype", c.c_int32),
+        ("rank", c.c_int32),
+        ("size", c.c_int64 * 4),
+        ("stride", c.c_int64 * 4),
+    )
+
+
+class Args(c.Structure):
+    _fields_ = (
+        ("version", c.c_int32),
+        ("tensor_count", c.c_int32),
+        ("scalar_count", c.c_int32),
+        ("tensors", Tensor * 8),
+        ("scalars", c.c_double * 8),
+    )
+
+
+class Launcher(c.Structure):
+    _fields_ = (
+        ("name", c.c_char_p),
+        ("supports", c.CFUNCTYPE(c.c_int, c.POINTER(Args))),
+        ("workspace", c.CFUNCTYPE(c.c_size_t, c.POINTER(Args))),
+        ("prepare", c.c_void_p),
+        ("launch", c.c_void_p),
+        ("destroy", c.c_void_p),
+    )
+
+
+def tensor(address: int, dtype: str, sizes: Sequence[int], strides: Sequence[int]) -> Tensor:
+    return Tensor(address, DTYPE_CODES[dtype], len(sizes), tuple(sizes), tuple(strides))
+
+
+def args(tensors: Sequence[Tensor], scalars: Sequence[float]) -> Args:
+    return Args(VERSION, len(tensors), len(scalars), tuple(tensors), tuple(scalars))
+
+
+def load_launcher(module: str | Path, symbol: str) -> Launcher:
+    getter = c.CDLL(str(Path(module).resolve()))[symbol]
+    getter.restype = c.POINTER(Launcher)
+    launcher: Launcher = getter().contents
+    return launcher
+
+
+class Dispatcher:
+    """kernels/tiletune.h: the entry points of a shipped library."""
+
+    def __init__(self, shared_object: str | Path) -> None:
+        library = c.CDLL(str(Path(shared_object).resolve()))
+        self._select, self.launch = library.tiletune_select, library.tiletune_launch
+        self._select.argtypes = (c.c_char_p, c.POINTER(Args))
+        self._select.restype = c.POINTER(Launcher)
+        self.launch.argtypes = (c.POINTER(Launcher), c.POINTER(Args), c.c_void_p, c.c_size_t, c.c_void_p)
+
+    def select(self, op: str, block: Args) -> Launcher | None:
+        found = self._select(op.encode(), block)
+        return found.contents if found else None

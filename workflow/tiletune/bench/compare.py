@@ -1,0 +1,36 @@
+"""Times a shipped library, through its dispatcher, against the vendor's."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiletune.bench.device import TooLargeError
+from tiletune.bench.methods import race
+from tiletune.bench.supervisor import Outcome, Supervisor
+from tiletune.bench.worker import Candidate
+from tiletune.config import why_not_tuned
+from tiletune.library.logic import SHARED_OBJECT
+from tiletune.ops import OPS
+from tiletune.problem import Problem
+from tiletune.store import UNSUPPORTED
+
+
+@dataclass(frozen=True)
+class Comparison:
+    problem: Problem
+    ours: Outcome  # its detail names the kernel, or says what went wrong
+    vendor: Outcome | None = None
+
+
+def compare(supervisor: Supervisor, library: Path, problems: Iterable[Problem], samples: int) -> Iterator[Comparison]:
+    dispatcher = Candidate("library", str(library.resolve() / SHARED_OBJECT), None)
+    for problem in problems:
+        if reason := why_not_tuned(problem, list(OPS)):
+            yield Comparison(problem, Outcome(UNSUPPORTED, reason))
+            continue
+        try:
+            yield Comparison(
+                problem, *race(supervisor, problem, [dispatcher, *supervisor.vendor_for(problem)], samples)
+            )
+        except TooLargeError as error:
+            yield Comparison(problem, Outcome(UNSUPPORTED, str(error)))

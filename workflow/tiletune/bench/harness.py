@@ -1,0 +1,60 @@
+"""Builds what a worker needs beside the candidates: the harness, the references and the vendor's launchers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiletune.build.binaries import build_module
+from tiletune.build.codegen import op_source, source_digest
+from tiletune.build.toolchain import CompileError, Toolchain
+from tiletune.errors import InputError
+from tiletune.files import Json, digest
+from tiletune.ops import OPS
+from tiletune.store import Store
+
+# Raise this with any change to how the Python side verifies or times. Stored results then stop counting.
+PROTOCOL_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Harness:
+    target: str
+    module: str
+    library_folders: list[str]
+    vendors: dict[str, str]  # a module for each vendor library whose headers were found, best first
+    missing_vendors: dict[str, str]  # the reason for each of the others
+
+    def to_json(self) -> Json:
+        return vars(self)
+
+
+def _harness_source(toolchain: Toolchain) -> str:
+    return "\n".join(
+        ['#include "harness/harness.hip"', *(op_source(op, "reference", toolchain.target) for op in OPS.values())]
+    )
+
+
+def protocol_digest(toolchain: Toolchain) -> str:
+    return digest(PROTOCOL_VERSION, source_digest(_harness_source(toolchain), toolchain))
+
+
+def build_harness(toolchain: Toolchain, store: Store) -> Harness:
+    def stored_module(source: str) -> str:
+        module: Path = store.folder("harness") / f"{source_digest(source, toolchain)}.so"
+        return str(module if module.exists() else build_module(toolchain, source, module))
+
+    target = toolchain.target
+    try:
+        module = stored_module(_harness_source(toolchain))
+    except CompileError as error:
+        raise InputError(
+            f"{toolchain.compiler} cannot build for {target.name}. Check its version and flags:\n{error}"
+        ) from None
+    vendors, missing = {}, {}
+    for library in target.platform.vendor_libraries:
+        try:
+            vendors[library] = stored_module(
+                "\n".join(op_source(op, "vendor", target, library=library) for op in OPS.values())
+            )
+        except CompileError as error:
+            missing[library] = str(error).partition("\n")[0].rpartition("error: ")[2]
+    return Harness(target.name, module, toolchain.library_folders, vendors, missing)

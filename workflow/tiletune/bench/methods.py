@@ -1,0 +1,56 @@
+"""The steps that the screen, the final comparison and `tiletune compare` are made of."""
+
+import time
+from dataclasses import replace
+
+from tiletune.bench.supervisor import Outcome, Supervisor
+from tiletune.bench.worker import Candidate
+from tiletune.ops import OPS
+from tiletune.problem import Instance, Problem, Variant
+from tiletune.run import Run
+from tiletune.store import Result, is_failure
+
+# How long a sample would last at the hardware's peak rate.
+SCREEN_SAMPLE_SECONDS = 1.5e-4
+RACE_SAMPLE_SECONDS = 1.5e-3
+
+
+def probe(supervisor: Supervisor, variant: Variant, candidates: list[Candidate]) -> dict[str, Outcome]:
+    """Runs the op's awkward cases, and returns the failures by candidate."""
+    failures: dict[str, Outcome] = {}
+    for case in OPS[variant.op].probes(variant, supervisor.target) if candidates else []:
+        supervisor.load(case)
+        for candidate in candidates:
+            if candidate.name not in failures and is_failure((outcome := supervisor.verify(candidate)).status):
+                failures[candidate.name] = replace(outcome, detail=f"on the probe {case.problem}: {outcome.detail}")
+    return failures
+
+
+def race(supervisor: Supervisor, problem: Problem, candidates: list[Candidate], samples: int) -> list[Outcome]:
+    """Verifies the candidates on fresh inputs, then times them in turns, so that drifting clocks favour none."""
+    supervisor.load(OPS[problem.op].case(problem), RACE_SAMPLE_SECONDS)
+    entries = [(candidate, supervisor.verify(candidate)) for candidate in candidates]
+    for turn in range(samples):
+        for place in range(len(entries)):
+            supervisor.add_sample(*entries[(turn + place) % len(entries)])
+    return [outcome for _, outcome in entries]
+
+
+def record(run: Run, device: str, stage: str, instance: Instance, problem: str, outcome: Outcome) -> Result:
+    """Stores an outcome at once, so that an interruption loses no finished work."""
+    result = Result(
+        kernel=instance.name,
+        problem=problem,
+        status=outcome.status,
+        time_us=outcome.time_us,
+        noise=outcome.noise,
+        samples_us=[round(sample, 3) for sample in outcome.samples_us],
+        detail=outcome.detail if is_failure(outcome.status) else "",
+        stage=stage,
+        device=device,
+        protocol=run.protocol,
+        run=run.name,
+        recorded=time.time(),
+    )
+    run.store.add_result(run.build_of(instance), result)
+    return result

@@ -1,0 +1,1 @@
+"""From instances to sources, and from sources to binaries."""

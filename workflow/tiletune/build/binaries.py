@@ -1,0 +1,104 @@
+"""Compiles instances into the store, unless they are there."""
+
+import itertools
+import tempfile
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiletune.build.codegen import instance_source
+from tiletune.build.toolchain import CompileError, Toolchain
+from tiletune.errors import InputError
+from tiletune.files import Json, digest
+from tiletune.problem import Instance
+from tiletune.run import Run
+from tiletune.store import OK, Binary
+
+# Parsing the GPU headers costs about as much as two kernels, so kernels share a compiler call.
+BATCH = 8
+
+
+def build_module(toolchain: Toolchain, source: str, module: Path, timeout: float | None = None) -> Path:
+    with tempfile.TemporaryDirectory() as folder:
+        toolchain.link_module([compile_text(toolchain, source, Path(folder) / "module.o", timeout)], module)
+    return module
+
+
+def compile_text(toolchain: Toolchain, source: str, object_file: Path, timeout: float | None = None) -> Path:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "source.hip"
+        path.write_text(source, encoding="utf-8")
+        toolchain.compile(path, object_file, timeout)
+    return object_file
+
+
+def compile_shard(run: Run, picks: list[Json], sources: dict[str, str]) -> Json:
+    instances = [Instance(**pick["instance"]) for pick in picks]
+    missing = [instance for instance in instances if not run.store.binary(run.build_of(instance), instance.name)]
+    for instance in missing:
+        if Path(sources[instance.name]).read_text(encoding="utf-8") != instance_source(instance, run.target):
+            raise InputError(
+                f"{sources[instance.name]} was edited. Edit the kernel's headers instead, and run with -R codegen."
+            )
+    for _, group in itertools.groupby(sorted(missing, key=run.build_of), key=run.build_of):
+        family = list(group)
+        for first in range(0, len(family), BATCH):
+            _compile_batch(run, family[first : first + BATCH], sources)
+    return {"compiled": len(missing), "picks": picks}
+
+
+def _compile_batch(run: Run, batch: list[Instance], sources: dict[str, str]) -> None:
+    build = run.build_of(batch[0])
+    module = f"modules/{digest([instance.name for instance in batch])}.so"
+    source = "\n".join(Path(sources[instance.name]).read_text(encoding="utf-8") for instance in batch)
+    try:
+        build_module(run.toolchain, source, run.store.folder(build) / module, run.settings["compile"]["timeout_s"])
+    except CompileError as error:
+        if len(batch) == 1:
+            run.store.add_binary(build, Binary(batch[0], run.name, error.status, detail=str(error)))
+            return
+        # One bad kernel must not fail its neighbours.
+        for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+            _compile_batch(run, half, sources)
+    else:
+        for instance in batch:
+            run.store.add_binary(build, Binary(instance, run.name, OK, module))
+
+
+@dataclass(frozen=True)
+class Shippable:
+    """A kernel compiled alone. The final comparison loads `module`, and the library links the same `object_file`."""
+
+    object_file: Path
+    module: Path
+
+
+def shippable(run: Run, instance: Instance) -> Shippable:
+    folder = run.store.folder(run.build_of(instance), instance.name)
+    return Shippable(folder / "alone.o", folder / "alone.so")
+
+
+def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[str, CompileError]:
+    """Returns the failures by kernel."""
+
+    def build(instance: Instance) -> CompileError | None:
+        files = shippable(run, instance)
+        try:
+            if not (files.module.exists() and files.object_file.exists()):
+                compile_text(
+                    run.toolchain,
+                    instance_source(instance, run.target),
+                    files.object_file,
+                    run.settings["compile"]["timeout_s"],
+                )
+                run.toolchain.link_module([files.object_file], files.module)
+        except CompileError as error:
+            return error
+        return None
+
+    distinct = sorted(set(instances))
+    with ThreadPoolExecutor(threads) as pool:
+        return {
+            instance.name: error for instance, error in zip(distinct, pool.map(build, distinct), strict=True) if error
+        }

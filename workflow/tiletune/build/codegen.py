@@ -1,0 +1,75 @@
+"""Renders HIP sources from the ops' templates, and says what they depend on."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from tiletune.build.toolchain import Toolchain
+from tiletune.files import Json, digest
+from tiletune.ops import OPS
+from tiletune.ops.base import Family, Op
+from tiletune.paths import KERNELS
+from tiletune.problem import Instance
+from tiletune.targets import Target
+
+
+@cache
+def templates(folder: Path) -> jinja2.Environment:
+    loader = jinja2.FileSystemLoader(folder)
+    environment = jinja2.Environment(
+        loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters["cpp"] = lambda flag: "true" if flag else "false"
+    return environment
+
+
+def instance_source(instance: Instance, target: Target) -> str:
+    template = templates(OPS[instance.op].templates).get_template(f"{instance.family}.hip.j2")
+    return template.render(instance=instance, target=target, **instance.parameters)
+
+
+def op_source(op: Op, name: str, target: Target, **more: Any) -> str:
+    """An op's reference or vendor launchers, one for each variant."""
+    return templates(op.templates).get_template(f"{name}.hip.j2").render(variants=op.variants, target=target, **more)
+
+
+def write_sources(target: Target, sample: Json, folder: Path) -> Json:
+    folder.mkdir(parents=True, exist_ok=True)
+    sources = {}
+    for pick in sample["picks"]:
+        instance = Instance(**pick["instance"])
+        path = folder / f"{instance.name}.hip"
+        path.write_text(instance_source(instance, target), encoding="utf-8")
+        sources[instance.name] = str(path)
+    return {"sources": sources}
+
+
+def included_headers(source: str, toolchain: Toolchain) -> list[Path]:
+    """Every header of ours that the source reaches. Each platform has its own folder, so no #if guards an include."""
+    found: set[Path] = set()
+
+    def scan(text: str, folders: list[Path]) -> None:
+        for name in re.findall(r'^\s*#\s*include\s*["<]([^">]+)[">]', text, re.MULTILINE):
+            header = next(((folder / name).resolve() for folder in folders if (folder / name).is_file()), None)
+            if header and header not in found:
+                found.add(header)
+                scan(header.read_text(encoding="utf-8"), [header.parent, *toolchain.include_folders])
+
+    scan(source, toolchain.include_folders)
+    return sorted(found)
+
+
+def source_digest(source: str, toolchain: Toolchain) -> str:
+    """Changes whenever the binary of this source could."""
+    headers = {
+        str(path.relative_to(KERNELS)): path.read_text(encoding="utf-8") for path in included_headers(source, toolchain)
+    }
+    return digest(source, headers, toolchain.target.name, toolchain.version, toolchain.flags)
+
+
+def family_digest(op: Op, family: Family, toolchain: Toolchain) -> str:
+    parts = [(op.templates / name).read_text(encoding="utf-8") for name in (f"{family.name}.hip.j2", "variant.j2")]
+    return source_digest("\n".join([*parts, toolchain.target.matrix_trait]), toolchain)

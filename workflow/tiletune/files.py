@@ -1,0 +1,44 @@
+"""Digests, atomic writes, and the versioned JSON that stages hand to each other."""
+
+import hashlib
+import json
+import uuid
+from pathlib import Path
+from typing import Any
+
+from tiletune.errors import InputError
+
+FORMAT_VERSION = 1
+
+Json = dict[str, Any]
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def scratch_name(path: Path) -> Path:
+    """A name of this writer's own beside `path`, from which one rename publishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+
+
+def write_text(path: str | Path, text: str) -> None:
+    scratch = scratch_name(Path(path))
+    scratch.write_text(text, encoding="utf-8")
+    scratch.replace(path)
+
+
+def write_json(path: str | Path, content: Json, indent: int | None = 1) -> None:
+    write_text(path, json.dumps({"version": FORMAT_VERSION, **content}, indent=indent) + "\n")
+
+
+def read_json(path: str | Path) -> Json:
+    return without_version(json.loads(Path(path).read_text(encoding="utf-8")), path)
+
+
+def without_version(content: Json, origin: str | Path) -> Json:
+    version = content.pop("version", None)
+    if version != FORMAT_VERSION:
+        raise InputError(f"{origin}: format version {version} is not {FORMAT_VERSION}. Upgrade tiletune to read it.")
+    return content

@@ -1,0 +1,70 @@
+"""How a run's work is cut into jobs, and what every job does alike."""
+
+import contextlib
+import math
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tiletune.errors import InputError
+
+Item = TypeVar("Item")
+
+_SMALLEST_SHARD, _LARGEST_SHARD, _PARALLEL_SHARDS = 8, 32, 16
+_SHARDS_PER_GPU_JOB = 4  # each such job pays for a GPU context and every problem's reference
+
+
+@dataclass(frozen=True)
+class Shards:
+    """The jobs of each round. They follow from the budget alone, so the graph is known before any job runs."""
+
+    budget: int
+    rounds: int
+    emulated: bool
+
+    @property
+    def compile_jobs(self) -> int:
+        size = self.budget / self.rounds
+        return max(1, math.ceil(size / _LARGEST_SHARD), min(_PARALLEL_SHARDS, math.ceil(size / _SMALLEST_SHARD)))
+
+    @property
+    def benchmark_jobs(self) -> int:
+        return self.compile_jobs if self.emulated else math.ceil(self.compile_jobs / _SHARDS_PER_GPU_JOB)
+
+    def feeding(self, benchmark_job: int) -> list[int]:
+        """The compile jobs whose kernels a benchmark job screens."""
+        return part(list(range(self.compile_jobs)), benchmark_job, self.benchmark_jobs)
+
+
+def part(items: list[Item], index: int, parts: int) -> list[Item]:
+    return items[len(items) * index // parts : len(items) * (index + 1) // parts]
+
+
+@contextlib.contextmanager
+def errors_as_messages() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        print(f"tiletune: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+@contextlib.contextmanager
+def logging_to(path: str) -> Iterator[None]:
+    """Sends all of a job's output, its children's too, to its log. A failure is also told on the terminal."""
+    terminal = os.dup(2)
+    with open(path, "w") as log, errors_as_messages():
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            traceback.print_exc()
+            raise
+        finally:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os.dup2(terminal, 2)

@@ -1,0 +1,87 @@
+// Puts a C++ launcher class behind the C ABI.
+#pragma once
+
+#include <string.h>
+
+#include <type_traits>
+
+#include "tiletune_launcher.h"
+
+namespace tiletune {
+
+// Hands out the scratch part of a workspace. Over a null workspace it only adds up the size.
+class Scratch {
+public:
+    explicit Scratch(void* workspace = nullptr) : base_(reinterpret_cast<uintptr_t>(workspace)) {}
+
+    template <class T>
+    T* take(int64_t count) {
+        const uintptr_t start = base_ + end_;
+        end_ += (count * sizeof(T) + 255) / 256 * 256;
+        return reinterpret_cast<T*>(start);
+    }
+
+    size_t workspace_bytes() const { return end_ == TILETUNE_COUNTER_BYTES ? 0 : end_; }
+
+private:
+    uintptr_t base_;
+    size_t end_ = TILETUNE_COUNTER_BYTES;
+};
+
+// A launcher class is its own plan. It derives from this one and has:
+//   static bool supports(const tiletune_args&);
+//   a constructor from (const tiletune_args&, Scratch&), which has no side effects;
+//   bool launch(hipStream_t) const;
+struct Launcher {
+    bool prepare() { return true; }
+    void destroy() {}
+};
+
+template <class Plan, class Stream>
+struct LauncherAdapter {
+    static_assert(std::is_trivially_copyable_v<Plan> && sizeof(Plan) <= sizeof(tiletune_plan));
+
+    // The caller's storage may be less aligned than the plan needs, so plans are copied in and out.
+    union Stored {
+        explicit Stored(const tiletune_plan* bytes) { memcpy(static_cast<void*>(&plan), bytes, sizeof(Plan)); }
+        Plan plan;
+    };
+
+    static int supports(const tiletune_args* args) {
+        return args->version == TILETUNE_ABI_VERSION && Plan::supports(*args);
+    }
+
+    static size_t workspace(const tiletune_args* args) {
+        Scratch scratch;
+        Plan(*args, scratch);
+        return scratch.workspace_bytes();
+    }
+
+    static tiletune_status prepare(const tiletune_args* args, void* workspace, tiletune_plan* bytes) {
+        Scratch scratch(workspace);
+        Plan plan(*args, scratch);
+        if (!plan.prepare()) {
+            plan.destroy();
+            return TILETUNE_DEVICE_ERROR;
+        }
+        memcpy(bytes, &plan, sizeof(Plan));
+        return TILETUNE_OK;
+    }
+
+    static tiletune_status launch(const tiletune_plan* bytes, void* stream) {
+        return Stored(bytes).plan.launch(static_cast<Stream>(stream)) ? TILETUNE_OK : TILETUNE_DEVICE_ERROR;
+    }
+
+    static void destroy(tiletune_plan* bytes) { Stored(bytes).plan.destroy(); }
+};
+
+}  // namespace tiletune
+
+// Defines the function `name`, which returns the C launcher of the class given after it.
+#define TILETUNE_DEFINE_LAUNCHER(name, ...)                                                            \
+    extern "C" TILETUNE_EXPORT const tiletune_launcher* name() {                                       \
+        using Adapter = tiletune::LauncherAdapter<__VA_ARGS__, hipStream_t>;                           \
+        static const tiletune_launcher launcher = {#name,            Adapter::supports, Adapter::workspace, \
+                                                   Adapter::prepare, Adapter::launch,   Adapter::destroy};  \
+        return &launcher;                                                                              \
+    }

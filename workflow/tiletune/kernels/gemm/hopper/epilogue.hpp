@@ -1,0 +1,145 @@
+// Three ways for wgmma's sums to reach D. A warp holds a strip of 16 rows and `Width` columns: sum 4j + 2h + e
+// of a lane lies in row lane / 4 + 8h and column 8j + 2 (lane % 4) + e. With swapped operands it is transposed.
+#pragma once
+
+#include "gemm/hopper/ptx.hpp"
+#include "gemm/output.hpp"
+
+namespace tiletune::gemm::hopper {
+
+// Each consumer warp has this much shared memory of its own, so the first two ways need no block barrier.
+constexpr int warp_buffer_bytes = 4096;
+
+TILETUNE_DEVICE int strip_row(int sum) { return threadIdx.x % 32 / 4 + sum / 2 % 2 * 8; }
+TILETUNE_DEVICE int strip_column(int sum) { return sum / 4 * 8 + threadIdx.x % 4 * 2 + sum % 2; }
+
+// For an aligned D. The copy engine writes it while the warp goes on to its next tile.
+template <class T, int Width>
+class BulkStore {
+public:
+    static constexpr int box_length = power_of_two_in(Width, 64);
+
+    TILETUNE_DEVICE explicit BulkStore(unsigned char* buffer) : buffer_(platform::shared_address(buffer)) {}
+
+    TILETUNE_DEVICE void store(const CUtensorMap& map, const Output<T>& output, int top, int left, float (&sums)[Width / 2]) {
+        scale(output, top, left, sums);
+        const int lane = threadIdx.x % 32;
+#pragma unroll
+        for (int first = 0; first < Width; first += box_length) {
+            const uint32_t box = buffer_ + stored_++ % boxes * box_bytes;
+            if (lane == 0) ptx::wait_for_stores<boxes - 1>();
+            __syncwarp();
+#pragma unroll
+            for (int column = 0; column < box_length; column += 16) {
+                const float* eight = sums + (first + column) / 2;
+                uint32_t pairs[4];
+#pragma unroll
+                for (int i = 0; i < 4; ++i) pairs[i] = platform::pair_from_floats<T>(eight[2 * i], eight[2 * i + 1]);
+                ptx::store_matrices(box + swizzle((lane % 16 * box_length + column + lane / 16 * 8) * 2), pairs);
+            }
+            ptx::fence_for_copy_engine();
+            __syncwarp();
+            if (lane == 0) ptx::store_box(map, left + first, top, box);
+        }
+    }
+
+    // Shared memory must outlive the stores that read it.
+    TILETUNE_DEVICE void drain() const {
+        if (threadIdx.x % 32 == 0) ptx::wait_for_stores<0>();
+    }
+
+private:
+    static constexpr int box_bytes = 16 * box_length * 2, boxes = warp_buffer_bytes / box_bytes;
+
+    static TILETUNE_DEVICE uint32_t swizzle(uint32_t offset) { return offset ^ (offset / 128 % (box_length / 8) * 16); }
+
+    static TILETUNE_DEVICE void scale(const Output<T>& output, int top, int left, float (&sums)[Width / 2]) {
+#pragma unroll
+        for (float& sum : sums) sum *= output.alpha;
+        if (output.beta == 0) return;
+        // Sums beyond D's edges are dropped, so they may take any element of C.
+        const int last_row = int(output.d.lines) - 1, last_pair = int(output.d.length) - 2;
+#pragma unroll
+        for (int sum = 0; sum < Width / 2; sum += 2) {
+            const T* from = output.c.at(lesser(top + strip_row(sum), last_row), lesser(left + strip_column(sum), last_pair));
+            const auto pair = bit_cast<Pack<T, 2>>(*reinterpret_cast<const uint32_t*>(from));
+            sums[sum] += output.beta * platform::to_float(pair.at[0]);
+            sums[sum + 1] += output.beta * platform::to_float(pair.at[1]);
+            if (sum % 32 == 30) __syncwarp();  // bounds the loads in flight, and so the registers
+        }
+    }
+
+    uint32_t buffer_;
+    unsigned stored_ = 0;
+};
+
+// For any destination. The strip passes through the warp's buffer, so that lanes write neighbouring elements.
+template <int Width, bool Swapped, class Destination>
+TILETUNE_DEVICE void store_by_lanes(unsigned char* buffer, const Destination& destination, int slice, int top, int left,
+                                    const float (&sums)[Width / 2]) {
+    constexpr int span = power_of_two_in(Width, 32);
+    constexpr int rows = Swapped ? span : 16, columns = Swapped ? 16 : span, pitch = columns + (Swapped ? 4 : 8);
+    float* staged = reinterpret_cast<float*>(buffer);
+#pragma unroll
+    for (int first = 0; first < Width; first += span) {
+        __syncwarp();
+#pragma unroll
+        for (int sum = 0; sum < span / 2; ++sum) {
+            const int place = Swapped ? strip_column(sum) * pitch + strip_row(sum) : strip_row(sum) * pitch + strip_column(sum);
+            staged[place] = sums[first / 2 + sum];
+        }
+        __syncwarp();
+        const int first_row = Swapped ? left + first : top, first_column = Swapped ? top : left + first;
+        const auto copy_out = [&](auto run) {
+            using Run = decltype(run);
+            constexpr int step = sizeof(Run) / sizeof(float);
+#pragma unroll 1
+            for (unsigned at = threadIdx.x % 32 * step; at < rows * columns; at += 32 * step) {
+                const int row = at / columns, column = at % columns;
+                run = *reinterpret_cast<const Run*>(staged + row * pitch + column);
+                destination.store(slice, first_row + row, first_column + column, run);
+            }
+        };
+        if constexpr (Swapped || Destination::split)
+            copy_out(Pack<float, 4>());
+        else
+            copy_out(Pack<float, 1>());
+    }
+}
+
+// For `Blocks` blocks of a cluster that each took a slice of k. Each leaves its tile in shared memory, and then
+// adds up its share of everyone's.
+template <int Height, int Width, bool Swapped, int Blocks>
+struct ClusterSum {
+    static constexpr int rows = Swapped ? Width : Height, columns = Swapped ? Height : Width;
+    static constexpr int pitch = columns + (Swapped ? 4 : 8), bytes = rows * pitch * 4;
+
+    static TILETUNE_DEVICE void deposit(int strip_top, const float (&sums)[Width / 2]) {
+        float* tile = reinterpret_cast<float*>(platform::shared_memory());
+#pragma unroll
+        for (int sum = 0; sum < Width / 2; ++sum) {
+            const int row = strip_top + strip_row(sum), column = strip_column(sum);
+            tile[Swapped ? column * pitch + row : row * pitch + column] = sums[sum];
+        }
+    }
+
+    template <class T>
+    static TILETUNE_DEVICE void add_up(const Output<T>& output, int top, int left, int rank) {
+        const int first_row = Swapped ? left : top, first_column = Swapped ? top : left;
+        const unsigned inside = lesser(rows, int(output.d.lines) - first_row) * columns;
+        const uint32_t tile = platform::shared_address(platform::shared_memory());
+#pragma unroll 2
+        for (unsigned at = (rank * blockDim.x + threadIdx.x) * 4; at < inside; at += Blocks * blockDim.x * 4) {
+            const int row = at / columns, column = at % columns;
+            Pack<float, 4> total = {};
+#pragma unroll
+            for (int block = 0; block < Blocks; ++block) {
+                const Pack<float, 4> part = ptx::load_from_block(tile + (row * pitch + column) * 4, block);
+                for (int i = 0; i < 4; ++i) total.at[i] += part.at[i];
+            }
+            output.store(first_row + row, first_column + column, total);
+        }
+    }
+};
+
+}  // namespace tiletune::gemm::hopper

@@ -1,0 +1,110 @@
+// Hopper's barriers, clusters and bulk copies. Shared memory is addressed by 32-bit offsets throughout.
+#pragma once
+
+#include <cuda.h>
+
+#include "platform.hpp"
+
+namespace tiletune::gemm::hopper::ptx {
+
+TILETUNE_DEVICE void barrier_init(uint32_t barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+TILETUNE_DEVICE void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+
+TILETUNE_DEVICE void barrier_wait(uint32_t barrier, uint32_t parity) {
+    asm volatile(
+        "{ .reg .pred done;\n"
+        "retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "@!done bra retry; }" ::"r"(barrier), "r"(parity) : "memory");
+}
+
+TILETUNE_DEVICE void barrier_expect(uint32_t barrier, int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+}
+
+TILETUNE_DEVICE void barrier_arrive(uint32_t barrier) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+// The same place in the shared memory of block `rank` of this cluster.
+TILETUNE_DEVICE uint32_t in_block(uint32_t address, int rank) {
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+    return address;
+}
+
+TILETUNE_DEVICE void barrier_arrive(uint32_t barrier, int rank) {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(barrier, rank)) : "memory");
+}
+
+TILETUNE_DEVICE Pack<float, 4> load_from_block(uint32_t address, int rank) {
+    Pack<float, 4> values;
+    asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(values.at[0]), "=f"(values.at[1]), "=f"(values.at[2]), "=f"(values.at[3])
+                 : "r"(in_block(address, rank))
+                 : "memory");
+    return values;
+}
+
+// Makes this block's writes visible to the cluster. `cluster_meet` only waits, which costs less.
+TILETUNE_DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+TILETUNE_DEVICE void cluster_meet() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
+
+TILETUNE_DEVICE void named_wait(int name, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory"); }
+TILETUNE_DEVICE void named_signal(int name, int threads) { asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory"); }
+
+template <int Registers>
+TILETUNE_DEVICE void shrink_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+template <int Registers>
+TILETUNE_DEVICE void grow_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+// True in one lane of the warp. The compiler knows that, and issues bulk copies without a loop over lanes.
+TILETUNE_DEVICE bool elect() {
+    uint32_t elected;
+    asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.u32 %0, 1, 0, one; }" : "=r"(elected));
+    return elected;
+}
+
+TILETUNE_DEVICE void prefetch_map(const CUtensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+
+TILETUNE_DEVICE void prefetch_box(const CUtensorMap& map, int offset, int line) {
+    asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(offset), "r"(line) : "memory");
+}
+
+TILETUNE_DEVICE void load_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier) {
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
+                 ::"r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier) : "memory");
+}
+
+TILETUNE_DEVICE void multicast_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier, uint16_t blocks) {
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+                 " [%0], [%1, {%2, %3}], [%4], %5;"
+                 ::"r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier), "h"(blocks) : "memory");
+}
+
+TILETUNE_DEVICE void store_box(const CUtensorMap& map, int offset, int line, uint32_t from) {
+    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];\n"
+                 "cp.async.bulk.commit_group;" ::"l"(&map), "r"(offset), "r"(line), "r"(from) : "memory");
+}
+
+// Waits until all but this thread's latest `Pending` stores have read their shared memory.
+template <int Pending>
+TILETUNE_DEVICE void wait_for_stores() {
+    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+// Orders this thread's writes to shared memory before the copy engine's reads.
+TILETUNE_DEVICE void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+TILETUNE_DEVICE void store_matrices(uint32_t to, const uint32_t (&pairs)[4]) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                 ::"r"(to), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]) : "memory");
+}
+
+}  // namespace tiletune::gemm::hopper::ptx

@@ -1,0 +1,98 @@
+// wgmma.m64nNk16 with both operands in shared memory, for every N that is a multiple of 16.
+#pragma once
+
+#include "platform.hpp"
+
+namespace tiletune::gemm::hopper {
+
+// Describes an operand in the 128-byte swizzle: groups of eight lines, 1024 bytes apart. When lines run along
+// m or n, each further 64 of those lie 8192 bytes on.
+TILETUNE_DEVICE uint64_t describe_operand(uint32_t address) {
+    constexpr uint64_t leading = 8192 >> 4, stride = 1024 >> 4, swizzle = 1;
+    return swizzle << 62 | stride << 32 | leading << 16 | (address & 0x3ffff) >> 4;
+}
+
+TILETUNE_DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+TILETUNE_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int Pending>
+TILETUNE_DEVICE void wgmma_wait() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
+// The compiler cannot see that wgmma writes its sums late. This keeps their uses on one side of a wait.
+template <int Count>
+TILETUNE_DEVICE void pin(float (&sums)[Count]) {
+#pragma unroll
+    for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+// The instruction names each of its N / 2 registers, so the lists are built up eight at a time.
+// clang-format off
+#define TT_EIGHT(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
+#define TT_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define TT_NAMES_32 TT_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define TT_NAMES_48 TT_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define TT_NAMES_64 TT_NAMES_48 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define TT_NAMES_80 TT_NAMES_64 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define TT_NAMES_96 TT_NAMES_80 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define TT_NAMES_112 TT_NAMES_96 ", %48, %49, %50, %51, %52, %53, %54, %55"
+#define TT_NAMES_128 TT_NAMES_112 ", %56, %57, %58, %59, %60, %61, %62, %63"
+#define TT_NAMES_144 TT_NAMES_128 ", %64, %65, %66, %67, %68, %69, %70, %71"
+#define TT_NAMES_160 TT_NAMES_144 ", %72, %73, %74, %75, %76, %77, %78, %79"
+#define TT_NAMES_176 TT_NAMES_160 ", %80, %81, %82, %83, %84, %85, %86, %87"
+#define TT_NAMES_192 TT_NAMES_176 ", %88, %89, %90, %91, %92, %93, %94, %95"
+#define TT_NAMES_208 TT_NAMES_192 ", %96, %97, %98, %99, %100, %101, %102, %103"
+#define TT_NAMES_224 TT_NAMES_208 ", %104, %105, %106, %107, %108, %109, %110, %111"
+#define TT_NAMES_240 TT_NAMES_224 ", %112, %113, %114, %115, %116, %117, %118, %119"
+#define TT_NAMES_256 TT_NAMES_240 ", %120, %121, %122, %123, %124, %125, %126, %127"
+#define TT_SUMS_16 TT_EIGHT(0)
+#define TT_SUMS_32 TT_SUMS_16, TT_EIGHT(8)
+#define TT_SUMS_48 TT_SUMS_32, TT_EIGHT(16)
+#define TT_SUMS_64 TT_SUMS_48, TT_EIGHT(24)
+#define TT_SUMS_80 TT_SUMS_64, TT_EIGHT(32)
+#define TT_SUMS_96 TT_SUMS_80, TT_EIGHT(40)
+#define TT_SUMS_112 TT_SUMS_96, TT_EIGHT(48)
+#define TT_SUMS_128 TT_SUMS_112, TT_EIGHT(56)
+#define TT_SUMS_144 TT_SUMS_128, TT_EIGHT(64)
+#define TT_SUMS_160 TT_SUMS_144, TT_EIGHT(72)
+#define TT_SUMS_176 TT_SUMS_160, TT_EIGHT(80)
+#define TT_SUMS_192 TT_SUMS_176, TT_EIGHT(88)
+#define TT_SUMS_208 TT_SUMS_192, TT_EIGHT(96)
+#define TT_SUMS_224 TT_SUMS_208, TT_EIGHT(104)
+#define TT_SUMS_240 TT_SUMS_224, TT_EIGHT(112)
+#define TT_SUMS_256 TT_SUMS_240, TT_EIGHT(120)
+
+#define TT_ISSUE(n, type, a_at, b_at, keep_at, a_flag_at, b_flag_at)                                    \
+    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #keep_at ", 0;\n"                             \
+                 "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" TT_NAMES_##n "}," \
+                 " %" #a_at ", %" #b_at ", keep, 1, 1, %" #a_flag_at ", %" #b_flag_at "; }"             \
+                 : TT_SUMS_##n : "l"(a), "l"(b), "r"(int(keep)), "n"(int(!AKMajor)), "n"(int(!BKMajor)))
+
+// Sets d to a b, plus d if `keep`. The numbers after N are the operands that follow the sums.
+#define TT_WGMMA(n, ...)                                                                \
+    template <class T, bool AKMajor, bool BKMajor>                                      \
+    TILETUNE_DEVICE void wgmma(float (&d)[n / 2], uint64_t a, uint64_t b, bool keep) {  \
+        if constexpr (is_fp16<T>) TT_ISSUE(n, "f16", __VA_ARGS__);                      \
+        else TT_ISSUE(n, "bf16", __VA_ARGS__);                                          \
+    }
+
+TT_WGMMA(16, 8, 9, 10, 11, 12)
+TT_WGMMA(32, 16, 17, 18, 19, 20)
+TT_WGMMA(48, 24, 25, 26, 27, 28)
+TT_WGMMA(64, 32, 33, 34, 35, 36)
+TT_WGMMA(80, 40, 41, 42, 43, 44)
+TT_WGMMA(96, 48, 49, 50, 51, 52)
+TT_WGMMA(112, 56, 57, 58, 59, 60)
+TT_WGMMA(128, 64, 65, 66, 67, 68)
+TT_WGMMA(144, 72, 73, 74, 75, 76)
+TT_WGMMA(160, 80, 81, 82, 83, 84)
+TT_WGMMA(176, 88, 89, 90, 91, 92)
+TT_WGMMA(192, 96, 97, 98, 99, 100)
+TT_WGMMA(208, 104, 105, 106, 107, 108)
+TT_WGMMA(224, 112, 113, 114, 115, 116)
+TT_WGMMA(240, 120, 121, 122, 123, 124)
+TT_WGMMA(256, 128, 129, 130, 131, 132)
+// clang-format on
+
+}  // namespace tiletune::gemm::hopper

@@ -1,0 +1,116 @@
+// Where sums go: scaled into D, or, under split-K, into the workspace for a second kernel to add up.
+#pragma once
+
+#include "common/launcher.hpp"
+#include "gemm/problem.hpp"
+#include "platform.hpp"
+
+namespace tiletune::gemm {
+
+// A kernel that would need more than this for a problem leaves the problem to other kernels.
+constexpr size_t max_workspace_bytes = size_t(256) << 20;
+
+template <class Plan>
+bool workspace_is_modest(const tiletune_args& args) {
+    Scratch scratch;
+    Plan(args, scratch);
+    return scratch.workspace_bytes() <= max_workspace_bytes;
+}
+
+template <class T>
+struct Output {
+    Matrix<T, 1> c, d;
+    float alpha, beta;
+    int alignment;
+
+    template <class Problem>
+    explicit Output(const Problem& problem)
+        : c(problem.c),
+          d(problem.d),
+          alpha(problem.alpha),
+          beta(problem.beta),
+          alignment(lesser(c.alignment(), d.alignment())) {}
+
+    // Finishes N neighbours in a row, of which any may lie outside D. `column` is a multiple of N.
+    template <int N>
+    TILETUNE_DEVICE void store(int64_t row, int64_t column, const Pack<float, N>& sums) const {
+        if (row >= d.lines || column >= d.length) return;
+        if (alignment >= int(N * sizeof(T))) return store_inside(row, column, sums);
+#pragma unroll
+        for (int i = 0; i < N; ++i)
+            if (column + i < d.length) store_inside(row, column + i, Pack<float, 1>{{sums.at[i]}});
+    }
+
+private:
+    template <int N>
+    TILETUNE_DEVICE void store_inside(int64_t row, int64_t column, const Pack<float, N>& sums) const {
+        using Bytes = Raw<N * sizeof(T)>;
+        Pack<T, N> values = {};
+        if (beta != 0) values = bit_cast<Pack<T, N>>(*reinterpret_cast<const Bytes*>(c.at(row, column)));
+#pragma unroll
+        for (int i = 0; i < N; ++i)
+            values.at[i] = platform::from_float<T>(alpha * sums.at[i] + beta * platform::to_float(values.at[i]));
+        *reinterpret_cast<Bytes*>(d.at(row, column)) = bit_cast<Bytes>(values);
+    }
+};
+
+// Partial sums in fp32, a matrix for each slice of k. Adding them in a fixed order keeps results repeatable.
+template <class T>
+struct Partials {
+    Output<T> output;
+    int slices;
+    int64_t pitch;
+    float* sums;
+
+    TILETUNE_DEVICE float* at(int slice, int64_t row, int64_t column) const {
+        return sums + (slice * output.d.lines + row) * pitch + column;
+    }
+};
+
+template <class T>
+__global__ void add_slices(const Partials<T> partials) {
+    platform::join_stream();
+    const int64_t per_row = ceil_div(partials.output.d.length, 4);
+    for_each_item(partials.output.d.lines * per_row, [&](int64_t item) {
+        const int64_t row = item / per_row, column = item % per_row * 4;
+        Pack<float, 4> total = {};
+#pragma unroll 8
+        for (int slice = 0; slice < partials.slices; ++slice) {
+            const auto part = *reinterpret_cast<const Pack<float, 4>*>(partials.at(slice, row, column));
+            for (int i = 0; i < 4; ++i) total.at[i] += part.at[i];
+        }
+        partials.output.store(row, column, total);
+    });
+}
+
+// What a main kernel stores to, with or without split-K.
+template <class T, bool Split>
+struct Destination : Partials<T> {
+    static constexpr bool split = Split;
+
+    template <class Problem>
+    Destination(const Problem& problem, int slices, Scratch& scratch)
+        : Partials<T>{Output<T>(problem), slices, round_up(problem.n, 8), nullptr} {
+        if (Split) this->sums = scratch.take<float>(slices * problem.m * this->pitch);
+    }
+
+    template <int N>
+    TILETUNE_DEVICE void store(int slice, int64_t row, int64_t column, const Pack<float, N>& values) const {
+        if constexpr (!Split)
+            this->output.store(row, column, values);
+        else if (row < this->output.d.lines && column < this->pitch)
+            *reinterpret_cast<Pack<float, N>*>(this->at(slice, row, column)) = values;
+    }
+
+    bool finish([[maybe_unused]] hipStream_t stream) const {
+        if constexpr (Split) {
+            const Partials<T>& partials = *this;
+            const int64_t items = partials.output.d.lines * partials.pitch / 4;
+            return platform::launch(add_slices<T>, item_grid(items), stream, partials);
+        } else {
+            return true;
+        }
+    }
+};
+
+}  // namespace tiletune::gemm

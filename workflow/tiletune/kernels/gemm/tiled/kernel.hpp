@@ -1,0 +1,176 @@
+// The portable GEMM family. A workgroup computes one tile of D, and each of its waves a block of that tile.
+//
+// It is written over a matrix-instruction trait, `Config::Instruction`, which provides:
+//   m, n, k, wave_size        the instruction's shape
+//   load_a, load_b, multiply  a lane's operands from a shared tile, and the instruction itself
+//   results, row, column      how many sums a lane holds, and where each belongs
+//   run                       how many of them in a row are neighbours in D
+#pragma once
+
+#include "gemm/output.hpp"
+#include "gemm/schedule.hpp"
+#include "gemm/tiled/shared_tile.hpp"
+#include "gemm/tiled/tile_copy.hpp"
+#include "matrix.hpp"
+
+namespace tiletune::gemm::tiled {
+
+template <class Plan>
+__global__ void __launch_bounds__(Plan::threads) kernel(const Plan plan) {
+    plan.run();
+}
+
+template <class Config>
+class Gemm : public Launcher {
+    using Problem = typename Config::Problem;
+    using T = typename Problem::T;
+    using Instruction = typename Config::Instruction;
+    using Work = Schedule<Config::group_m, Config::split_k>;
+
+public:
+    static constexpr int threads = Config::warp_m * Config::warp_n * Instruction::wave_size;
+
+    static bool supports(const tiletune_args& args) {
+        const Problem p(args);
+        return Problem::fits(args) && p.alignment() >= int(Config::vector * sizeof(T)) &&
+               Work::can_count(ceil_div(p.m, tile_m), ceil_div(p.n, tile_n), ceil_div(p.k, tile_k)) &&
+               workspace_is_modest<Gemm>(args);
+    }
+
+    Gemm(const tiletune_args& args, Scratch& scratch) : Gemm(Problem(args), scratch) {}
+
+    bool prepare() { return platform::allow_shared_memory<kernel<Gemm>>(shared_bytes); }
+
+    bool launch(hipStream_t stream) const {
+        // HIP counts the threads along one dimension of a grid in 32 bits.
+        const int rows = int(ceil_div(work_.pieces(), 1 << 20));
+        const dim3 grid(unsigned(ceil_div(work_.pieces(), rows)), rows);
+        return platform::launch(kernel<Gemm>, {grid, threads, shared_bytes}, stream, *this) && destination_.finish(stream);
+    }
+
+    TILETUNE_DEVICE void run() const {
+        platform::join_stream();
+        const int index = blockIdx.y * gridDim.x + blockIdx.x;
+        if (index >= work_.pieces()) return;
+        const Piece piece = work_.piece(index);
+        Sums sums = {};
+        accumulate(piece, sums);
+        store(piece, sums);
+    }
+
+private:
+    static constexpr int tile_m = Config::tile_m, tile_n = Config::tile_n, tile_k = Config::tile_k;
+    static constexpr int stages = Config::stages;
+    static constexpr int repeats_m = tile_m / Config::warp_m / Instruction::m;
+    static constexpr int repeats_n = tile_n / Config::warp_n / Instruction::n;
+    static constexpr bool async = stages > 1 && platform::has_async_copy<Config::vector * sizeof(T)>;
+
+    using Sums = typename Instruction::Accumulator[repeats_m][repeats_n];
+    using TileA = SharedTile<T, tile_m, tile_k, Problem::a_k_major, Config::lds>;
+    using TileB = SharedTile<T, tile_n, tile_k, Problem::b_k_major, Config::lds>;
+    static constexpr int stage_elements = TileA::elements + TileB::elements;
+
+    // Sums leave through shared memory a band of rows at a time, so that D is written in whole lines.
+    static constexpr int band_rows = Config::warp_m * Instruction::m, band_pitch = tile_n + 4;
+    static constexpr int pipeline_bytes = stages * stage_elements * sizeof(T), band_bytes = band_rows * band_pitch * 4;
+    static constexpr int shared_bytes = pipeline_bytes > band_bytes ? pipeline_bytes : band_bytes;
+
+    Gemm(const Problem& p, Scratch& scratch)
+        : a_(p.a),
+          b_(p.b),
+          work_(ceil_div(p.m, tile_m), ceil_div(p.n, tile_n), ceil_div(p.k, tile_k)),
+          destination_(p, work_.slices, scratch) {}
+
+    static TILETUNE_DEVICE int lane() { return threadIdx.x % Instruction::wave_size; }
+    static TILETUNE_DEVICE int wave() { return threadIdx.x % threads / Instruction::wave_size; }
+
+    // Waves interleave along m, which makes each repeat of all waves one band.
+    static TILETUNE_DEVICE int first_row(int repeat) { return repeat * band_rows + wave() / Config::warp_n * Instruction::m; }
+    static TILETUNE_DEVICE int first_column(int repeat) { return (wave() % Config::warp_n * repeats_n + repeat) * Instruction::n; }
+
+    static TILETUNE_DEVICE TileA tile_a(int stage) { return {reinterpret_cast<T*>(platform::shared_memory()) + stage * stage_elements}; }
+    static TILETUNE_DEVICE TileB tile_b(int stage) { return {tile_a(stage).data + TileA::elements}; }
+
+    TILETUNE_DEVICE void accumulate(const Piece& piece, Sums& sums) const {
+        const int64_t first_k = int64_t(piece.first_step) * tile_k;
+        TileCopy<T, TileA, threads, Config::vector, async> copy_a(a_, int64_t(piece.tile_row) * tile_m, first_k);
+        TileCopy<T, TileB, threads, Config::vector, async> copy_b(b_, int64_t(piece.tile_column) * tile_n, first_k);
+
+        // Loads run `lead` steps ahead of the products. The first turns of the loop only fill the pipeline.
+        constexpr int lead = stages == 1 ? 1 : stages - 1;
+        int filling = 0, draining = 0;
+#pragma unroll 1
+        for (int step = -lead; step < piece.steps; ++step) {
+            const bool loading = step + lead < piece.steps;
+            if (step >= 0) {
+                platform::wait_for_copies<lead - 1>();
+                __syncthreads();
+            }
+            if (loading) {
+                copy_a.start(tile_a(filling));
+                copy_b.start(tile_b(filling));
+            }
+            platform::commit_copies();
+            if (step >= 0) {
+                multiply(tile_a(draining), tile_b(draining), sums);
+                draining = draining + 1 == stages ? 0 : draining + 1;
+            }
+            if (stages == 1) __syncthreads();
+            if (loading) {
+                copy_a.finish(tile_a(filling));
+                copy_b.finish(tile_b(filling));
+            }
+            filling = filling + 1 == stages ? 0 : filling + 1;
+        }
+    }
+
+    static TILETUNE_DEVICE void multiply(const TileA& a, const TileB& b, Sums& sums) {
+#pragma unroll
+        for (int k = 0; k < tile_k; k += Instruction::k) {
+            typename Instruction::B columns[repeats_n];
+#pragma unroll
+            for (int j = 0; j < repeats_n; ++j) columns[j] = Instruction::load_b(b, first_column(j), k, lane());
+#pragma unroll
+            for (int i = 0; i < repeats_m; ++i) {
+                const auto rows = Instruction::load_a(a, first_row(i), k, lane());
+#pragma unroll
+                for (int j = 0; j < repeats_n; ++j) Instruction::multiply(rows, columns[j], sums[i][j]);
+            }
+        }
+    }
+
+    TILETUNE_DEVICE void store(const Piece& piece, const Sums& sums) const {
+        using Run = Pack<float, Instruction::run>;
+        float* band = reinterpret_cast<float*>(platform::shared_memory());
+        const int64_t top = int64_t(piece.tile_row) * tile_m, left = int64_t(piece.tile_column) * tile_n;
+#pragma unroll
+        for (int i = 0; i < repeats_m; ++i) {
+            __syncthreads();
+#pragma unroll
+            for (int j = 0; j < repeats_n; ++j)
+#pragma unroll
+                for (int result = 0; result < Instruction::results; result += Instruction::run) {
+                    Run run;
+#pragma unroll
+                    for (int r = 0; r < Instruction::run; ++r) run.at[r] = sums[i][j][result + r];
+                    const int row = first_row(0) + Instruction::row(lane(), result);
+                    const int column = first_column(j) + Instruction::column(lane(), result);
+                    *reinterpret_cast<Run*>(band + row * band_pitch + column) = run;
+                }
+            __syncthreads();
+#pragma unroll 1
+            for (unsigned at = threadIdx.x * 4; at < band_rows * tile_n; at += threads * 4) {
+                const int row = at / tile_n, column = at % tile_n;
+                const auto values = *reinterpret_cast<const Pack<float, 4>*>(band + row * band_pitch + column);
+                destination_.store(piece.slice, top + i * band_rows + row, left + column, values);
+            }
+        }
+    }
+
+    typename Problem::A a_;
+    typename Problem::B b_;
+    Work work_;
+    Destination<T, (Config::split_k > 1)> destination_;
+};
+
+}  // namespace tiletune::gemm::tiled

@@ -1,0 +1,31 @@
+// One k-step of an operand in shared memory, laid out so that the lanes of a wave hit different banks.
+#pragma once
+
+#include "common/types.hpp"
+
+namespace tiletune::gemm::tiled {
+
+enum class Lds { swizzled, padded };
+
+// `Extent` is the tile's size along m or n. Lines run the same way as in global memory.
+template <class T, int Extent, int Depth, bool KMajor, Lds Layout>
+struct SharedTile {
+    static constexpr bool k_major = KMajor;
+    static constexpr int lines = KMajor ? Extent : Depth, length = KMajor ? Depth : Extent;
+    static constexpr int chunk = 16 / sizeof(T);
+    static constexpr int pitch = Layout == Lds::padded ? length + chunk : length;
+    static constexpr int elements = lines * pitch;
+
+    T* data;
+
+    // Swizzling permutes a line's 16-byte chunks, so that eight lines in a row cover all banks.
+    TILETUNE_DEVICE T* in_line(unsigned line, unsigned offset) const {
+        constexpr int span = power_of_two_in(length / chunk, 8);
+        if constexpr (Layout == Lds::swizzled) offset ^= line / (8 / span) % span * chunk;
+        return data + line * pitch + offset;
+    }
+
+    TILETUNE_DEVICE T* at(int index, int k) const { return KMajor ? in_line(index, k) : in_line(k, index); }
+};
+
+}  // namespace tiletune::gemm::tiled

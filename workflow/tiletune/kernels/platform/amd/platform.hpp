@@ -1,0 +1,59 @@
+// What portable kernels need from an AMD GPU. The emulator compiles this file too.
+#pragma once
+
+#include <hip/hip_fp16.h>
+#include <hip/hip_runtime.h>
+#include <stdio.h>
+
+#include "common/types.hpp"
+
+extern __shared__ __attribute__((aligned(16))) unsigned char tiletune_shared_memory[];
+
+namespace tiletune::platform {
+
+TILETUNE_DEVICE unsigned char* shared_memory() { return tiletune_shared_memory; }
+
+TILETUNE_DEVICE float to_float(fp16 value) { return __half2float(__ushort_as_half(value.bits)); }
+TILETUNE_DEVICE float to_float(bf16 value) { return bit_cast<float>(uint32_t(value.bits) << 16); }
+
+template <class T>
+TILETUNE_DEVICE T from_float(float value) {
+    if constexpr (is_fp16<T>) {
+        return {__half_as_ushort(__float2half(value))};
+    } else {
+        const uint32_t bits = bit_cast<uint32_t>(value);
+        const uint32_t nearest_even = bits + 0x7fff + (bits >> 16 & 1);
+        return {uint16_t(value != value ? 0x7fff : nearest_even >> 16)};
+    }
+}
+
+// Loads reach shared memory through registers, so there are no copies to wait for.
+template <int Bytes>
+constexpr bool has_async_copy = false;
+template <int Bytes>
+TILETUNE_DEVICE void async_copy(void* shared, const void* global, bool inside) = delete;
+TILETUNE_DEVICE void commit_copies() {}
+template <int Pending>
+TILETUNE_DEVICE void wait_for_copies() {}
+
+// Kernels on a stream never overlap here.
+TILETUNE_DEVICE void join_stream() {}
+
+template <class... Args>
+bool launch(void (*kernel)(Args...), const LaunchShape& shape, hipStream_t stream, const Args&... args) {
+    (void)hipGetLastError();  // an earlier call's error is not this launch's
+    hipLaunchKernelGGL(kernel, shape.grid, dim3(shape.threads), shape.shared_bytes, stream, args...);
+    return hipGetLastError() == hipSuccess;
+}
+
+// A kernel may use all of the LDS without asking.
+template <auto Kernel>
+bool allow_shared_memory(int) {
+    return true;
+}
+
+inline void architecture(const hipDeviceProp_t& device, char* name, size_t size) {
+    snprintf(name, size, "%s", device.gcnArchName);
+}
+
+}  // namespace tiletune::platform

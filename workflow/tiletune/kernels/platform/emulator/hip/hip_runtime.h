@@ -1,0 +1,29 @@
+// HIP's kernel language on the CPU. Standing in for the real header, it lets AMD source compile unchanged.
+#pragma once
+
+#include "../grid.hpp"
+#include "../matrix_instructions.hpp"
+#include "hip_runtime_api.h"
+
+#define __global__
+#define __device__
+#define __host__
+#define __shared__ thread_local
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+
+inline void __syncthreads() { emulator::Workgroup::current->barrier(); }
+inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+inline void __builtin_amdgcn_s_sleep(int) { emulator::Grid::current->sleep(); }
+
+template <class Integer>
+Integer atomicAdd(Integer* address, Integer value) {
+    return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);
+}
+
+template <class Integer>
+Integer atomicMin(Integer* address, Integer value) {
+    Integer old = __atomic_load_n(address, __ATOMIC_SEQ_CST);
+    while (value < old && !__atomic_compare_exchange_n(address, &old, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {}
+    return old;
+}

@@ -1,0 +1,100 @@
+// AMD's matrix built-ins. Layouts here map an element to its lane, the inverse of how the kernels' traits
+// state them, and the tests hold them against AMD's own tables.
+#pragma once
+
+#include "hip/hip_fp16.h"
+#include "workgroup.hpp"
+
+namespace emulator {
+
+// `slot` counts an operand's elements within a lane, from the low half of its first register.
+struct Place {
+    int lane, slot;
+};
+
+// `input` places A[index][depth] and B[depth][index] alike.
+template <int Size, int Depth>
+struct MfmaLayout {
+    static constexpr int size = Size, depth = Depth, wave = 64, copies = 1;
+    static constexpr int per_lane = Size * Depth / wave, groups = wave / Size;
+    static Place input(int index, int k) { return {index + Size * (k / per_lane), k % per_lane}; }
+    static Place output(int row, int column) {
+        return {column + Size * (row / 4 % groups), row / 4 / groups * 4 + row % 4};
+    }
+};
+
+struct Rdna3Layout {
+    static constexpr int size = 16, depth = 16, wave = 32, copies = 2;
+    static Place input(int index, int k) { return {index, k}; }
+    static Place output(int row, int column) { return {column + 16 * (row % 2), row / 2}; }
+};
+
+struct Rdna4Layout {
+    static constexpr int size = 16, depth = 16, wave = 32, copies = 1;
+    static Place input(int index, int k) { return {index + 16 * (k / 4 % 2), k / 8 * 4 + k % 4}; }
+    static Place output(int row, int column) { return {column + 16 * (row / 8), row % 8}; }
+};
+
+inline float decode_f16(uint16_t bits) { return __half2float({bits}); }
+inline float decode_bf16(uint16_t bits) { return float_from_bits(uint32_t(bits) << 16); }
+
+template <class Layout, float Decode(uint16_t)>
+struct MatrixInstruction {
+    static constexpr int size = Layout::size, depth = Layout::depth;
+
+    struct Registers {
+        uint16_t inputs[2][size * depth * Layout::copies / Layout::wave];
+        float sums[size * size / Layout::wave];
+    };
+
+    template <class Operand, class Accumulator>
+    static Accumulator issue(const Operand& a, const Operand& b, Accumulator sums, int = 0, int = 0, int = 0) {
+        Registers mine;
+        static_assert(Layout::wave == wave_size, "this target has another wave size");
+        static_assert(sizeof a == sizeof mine.inputs[0] && sizeof sums == sizeof mine.sums);
+        memcpy(mine.inputs[0], &a, sizeof a);
+        memcpy(mine.inputs[1], &b, sizeof b);
+        memcpy(mine.sums, &sums, sizeof sums);
+        Workgroup::current->wave_operation(execute, &mine);
+        memcpy(&sums, mine.sums, sizeof sums);
+        return sums;
+    }
+
+    static void execute(void* const* operands) {
+        const auto lane = [&](int index) { return static_cast<Registers*>(operands[index]); };
+        float inputs[2][size][depth];
+        for (int side = 0; side < 2; ++side)
+            for (int index = 0; index < size; ++index)
+                for (int k = 0; k < depth; ++k) {
+                    const Place at = Layout::input(index, k);
+                    const uint16_t bits = lane(at.lane)->inputs[side][at.slot];
+                    if (Layout::copies == 2 && bits != lane(at.lane + size)->inputs[side][at.slot])
+                        fault("the halves of a wave hold different WMMA operands");
+                    inputs[side][index][k] = Decode(bits);
+                }
+        for (int row = 0; row < size; ++row)
+            for (int column = 0; column < size; ++column) {
+                float sum = 0;
+                for (int k = 0; k < depth; ++k) sum += inputs[0][row][k] * inputs[1][column][k];
+                const Place at = Layout::output(row, column);
+                lane(at.lane)->sums[at.slot] += sum;
+            }
+    }
+};
+
+}  // namespace emulator
+
+#define TILETUNE_EMULATE(type, ...) emulator::MatrixInstruction<emulator::__VA_ARGS__, emulator::decode_##type>::issue
+
+#define __builtin_amdgcn_mfma_f32_16x16x16f16 TILETUNE_EMULATE(f16, MfmaLayout<16, 16>)
+#define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k TILETUNE_EMULATE(bf16, MfmaLayout<16, 16>)
+#define __builtin_amdgcn_mfma_f32_32x32x8f16 TILETUNE_EMULATE(f16, MfmaLayout<32, 8>)
+#define __builtin_amdgcn_mfma_f32_32x32x8bf16_1k TILETUNE_EMULATE(bf16, MfmaLayout<32, 8>)
+#define __builtin_amdgcn_mfma_f32_16x16x32_f16 TILETUNE_EMULATE(f16, MfmaLayout<16, 32>)
+#define __builtin_amdgcn_mfma_f32_16x16x32_bf16 TILETUNE_EMULATE(bf16, MfmaLayout<16, 32>)
+#define __builtin_amdgcn_mfma_f32_32x32x16_f16 TILETUNE_EMULATE(f16, MfmaLayout<32, 16>)
+#define __builtin_amdgcn_mfma_f32_32x32x16_bf16 TILETUNE_EMULATE(bf16, MfmaLayout<32, 16>)
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 TILETUNE_EMULATE(f16, Rdna3Layout)
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32 TILETUNE_EMULATE(bf16, Rdna3Layout)
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12 TILETUNE_EMULATE(f16, Rdna4Layout)
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12 TILETUNE_EMULATE(bf16, Rdna4Layout)

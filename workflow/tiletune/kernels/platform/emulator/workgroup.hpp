@@ -1,0 +1,175 @@
+// Runs one workgroup on the CPU: a fiber for each thread, switching at barriers and wave operations.
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+struct dim3 {
+    constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+    unsigned x, y, z;
+};
+
+// Each resident workgroup has a host thread, so what is thread-local here is per workgroup.
+inline thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
+alignas(16) inline thread_local unsigned char tiletune_shared_memory[TILETUNE_SHARED_BYTES];
+
+namespace emulator {
+
+constexpr int wave_size = TILETUNE_WAVE_SIZE;
+constexpr int max_threads = 1024;
+
+[[noreturn]] inline void fault(const char* cause) {
+    fprintf(stderr, "emulator fault in workgroup (%u, %u, %u): %s\n", blockIdx.x, blockIdx.y, blockIdx.z, cause);
+    abort();
+}
+
+inline uint64_t volume(dim3 size) { return uint64_t(size.x) * size.y * size.z; }
+inline dim3 position(uint64_t index, dim3 size) {
+    return dim3(index % size.x, index / size.x % size.y, index / size.x / size.y);
+}
+
+// A kernel bound to its arguments.
+struct Task {
+    virtual ~Task() = default;
+    virtual void run() const = 0;
+};
+
+// Acts on the operands of all lanes of a wave at once.
+using WaveOperation = void (*)(void* const* operands);
+
+class Workgroup {
+public:
+    static inline thread_local Workgroup* current;
+
+    Workgroup(const Task& kernel, int threads) : kernel_(kernel), threads_(threads), lanes_(new Lane[threads]) {
+        stacks_ = static_cast<char*>(mmap(nullptr, threads * stack_bytes, PROT_READ | PROT_WRITE,
+                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+        if (stacks_ == MAP_FAILED) fault("no memory for the threads' stacks");
+        current = this;
+    }
+
+    ~Workgroup() {
+        munmap(stacks_, threads_ * stack_bytes);
+        delete[] lanes_;
+    }
+
+    // Waves take turns in a random order and run far ahead of each other, which exposes a missing barrier.
+    void run(unsigned seed) {
+        for (int thread = 0; thread < threads_; ++thread) reset(thread);
+        do {
+            while (true) {
+                int ready[max_threads / wave_size], count = 0;
+                for (int first = 0; first < threads_; first += wave_size)
+                    if (next_ready(first, first) >= 0) ready[count++] = first;
+                if (count == 0) break;
+                const int first = ready[rand_r(&seed) % count];
+                for (int turns = 1 << rand_r(&seed) % 10; turns > 0 && step_wave(first); --turns) {}
+            }
+        } while (release_barrier());
+    }
+
+    void barrier() { suspend(State::at_barrier); }
+    void yield() { suspend(State::ready); }
+
+    void wave_operation(WaveOperation operation, void* operands) {
+        lanes_[running_].operation = operation;
+        lanes_[running_].operands = operands;
+        suspend(State::at_wave_operation);
+    }
+
+private:
+    enum class State { ready, at_wave_operation, at_barrier, finished };
+
+    struct Lane {
+        ucontext_t context;
+        State state;
+        dim3 index;
+        WaveOperation operation;
+        void* operands;
+    };
+
+    // The odd part keeps the stacks out of each other's cache sets.
+    static constexpr size_t stack_bytes = 128 * 1024 + 320;
+
+    static void lane_main() {
+        current->kernel_.run();
+        current->suspend(State::finished);
+    }
+
+    void reset(int thread) {
+        Lane& lane = lanes_[thread];
+        lane.state = State::ready;
+        lane.index = position(thread, blockDim);
+        getcontext(&lane.context);
+        lane.context.uc_stack = {stacks_ + thread * stack_bytes, 0, stack_bytes};
+        lane.context.uc_link = nullptr;
+        makecontext(&lane.context, lane_main, 0);
+    }
+
+    int next_ready(int wave_first, int from) const {
+        for (int thread = from; thread < wave_first + wave_size && thread < threads_; ++thread)
+            if (lanes_[thread].state == State::ready) return thread;
+        return -1;
+    }
+
+    void switch_to(int thread, ucontext_t& from) {
+        running_ = thread;
+        if (thread >= 0) threadIdx = lanes_[thread].index;
+        swapcontext(&from, thread >= 0 ? &lanes_[thread].context : &scheduler_);
+    }
+
+    void suspend(State state) {
+        Lane& lane = lanes_[running_];
+        lane.state = state;
+        switch_to(next_ready(running_ - running_ % wave_size, running_ + 1), lane.context);
+    }
+
+    // Runs each lane of a wave to its next stop. Returns false if none could run.
+    bool step_wave(int first) {
+        const int thread = next_ready(first, first);
+        if (thread < 0) return false;
+        switch_to(thread, scheduler_);
+        if (next_ready(first, first) < 0) finish_wave_operation(first);
+        return true;
+    }
+
+    void finish_wave_operation(int first) {
+        void* operands[wave_size];
+        int waiting = 0;
+        for (int thread = first; thread < first + wave_size && thread < threads_; ++thread) {
+            Lane& lane = lanes_[thread];
+            if (lane.state != State::at_wave_operation) continue;
+            if (thread != first + waiting || lane.operation != lanes_[first].operation) fault(divergent);
+            operands[waiting++] = lane.operands;
+            lane.state = State::ready;
+        }
+        if (waiting == 0) return;
+        if (waiting < wave_size) fault(divergent);
+        lanes_[first].operation(operands);
+    }
+
+    bool release_barrier() {
+        bool any = false;
+        for (int thread = 0; thread < threads_; ++thread) {
+            if (lanes_[thread].state != State::at_barrier) continue;
+            lanes_[thread].state = State::ready;
+            any = true;
+        }
+        return any;
+    }
+
+    static constexpr const char* divergent = "only part of a wave reached a matrix instruction";
+
+    const Task& kernel_;
+    const int threads_;
+    Lane* const lanes_;
+    char* stacks_;
+    ucontext_t scheduler_;
+    int running_ = -1;
+};
+
+}  // namespace emulator

@@ -1,0 +1,62 @@
+// mma.sync as a trait. gemm/tiled/kernel.hpp says what a trait provides.
+#pragma once
+
+#include "platform.hpp"
+
+namespace tiletune::platform {
+
+// Two m16n8k16 instructions side by side, so that one ldmatrix fetches either operand.
+template <class T, int M, int N, int K>
+struct MmaSync {
+    static_assert(M == 16 && N == 16 && K == 16);
+    static constexpr int m = M, n = N, k = K, wave_size = 32;
+    static constexpr int results = 8, run = 2;
+
+    using A = Pack<uint32_t, 4>;
+    using B = A;
+    using Accumulator = float[results];
+
+    // Loads four 8x8 blocks. Each group of eight lanes points at the lines of one block.
+    template <class Tile>
+    static TILETUNE_DEVICE A load_a(const Tile& tile, int first, int first_k, int lane) {
+        const int index = first + lane / 8 % 2 * 8, depth = first_k + lane / 16 * 8, line = lane % 8;
+        A blocks;
+#define TILETUNE_LDMATRIX(transpose, pointer)                                                         \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" transpose ".shared.b16 {%0, %1, %2, %3}, [%4];"      \
+                 : "=r"(blocks.at[0]), "=r"(blocks.at[1]), "=r"(blocks.at[2]), "=r"(blocks.at[3])     \
+                 : "r"(shared_address(pointer))                                                       \
+                 : "memory")
+        if constexpr (Tile::k_major)
+            TILETUNE_LDMATRIX("", tile.at(index + line, depth));
+        else
+            TILETUNE_LDMATRIX(".trans", tile.at(index, depth + line));
+#undef TILETUNE_LDMATRIX
+        return blocks;
+    }
+
+    template <class Tile>
+    static TILETUNE_DEVICE B load_b(const Tile& tile, int first, int first_k, int lane) {
+        return load_a(tile, first, first_k, lane);
+    }
+
+    static TILETUNE_DEVICE void multiply(const A& a, const B& b, Accumulator& sum) {
+#define TILETUNE_MMA(type)                                                                              \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                                  \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                               \
+        : "+f"(sum[4 * half]), "+f"(sum[4 * half + 1]), "+f"(sum[4 * half + 2]), "+f"(sum[4 * half + 3]) \
+        : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[half]), "r"(b.at[half + 2]))
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+            if constexpr (is_fp16<T>)
+                TILETUNE_MMA("f16");
+            else
+                TILETUNE_MMA("bf16");
+        }
+#undef TILETUNE_MMA
+    }
+
+    static TILETUNE_DEVICE int row(int lane, int result) { return lane / 4 + result / 2 % 2 * 8; }
+    static TILETUNE_DEVICE int column(int lane, int result) { return result / 4 * 8 + lane % 4 * 2 + result % 2; }
+};
+
+}  // namespace tiletune::platform

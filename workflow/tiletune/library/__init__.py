@@ -1,0 +1,1 @@
+"""The tuned library: its logic, its files, and calls into it."""

@@ -1,0 +1,111 @@
+"""The little that a library needs to know of NumPy, CuPy and PyTorch arrays."""
+
+import contextlib
+import sys
+from typing import Any
+
+from tiletune import abi
+
+_DTYPES = {"float16": "fp16", "bfloat16": "bf16"}
+
+
+class NumPyArrays:
+    on_gpu = False
+
+    def __init__(self, first: Any) -> None:
+        self._module: Any = sys.modules["numpy"]
+
+    def device_of(self, array: Any) -> object:
+        return None
+
+    def selected(self) -> contextlib.AbstractContextManager[Any]:
+        """Makes the arrays' device the current one."""
+        return contextlib.nullcontext()
+
+    def stream(self) -> int:
+        return 0
+
+    def capturing(self) -> bool:
+        return False
+
+    def address(self, array: Any) -> int:
+        return int(array.ctypes.data)
+
+    def strides(self, array: Any) -> list[int]:
+        return [stride // array.itemsize for stride in array.strides]
+
+    def empty(self, shape: tuple[int, ...], like: Any = None) -> Any:
+        """Bytes, unless `like` gives a type."""
+        return self._module.empty(shape, "uint8" if like is None else like.dtype)
+
+    def describe(self, array: Any, name: str) -> abi.Tensor:
+        dtype = str(array.dtype).removeprefix("torch.")
+        if dtype not in _DTYPES:
+            raise TypeError(f"{name} is {dtype}, but must be {' or '.join(_DTYPES)}")
+        if array.ndim != 2:
+            raise ValueError(f"{name} has {array.ndim} dimensions, but must have 2")
+        return abi.tensor(self.address(array), _DTYPES[dtype], array.shape, self.strides(array))
+
+
+class CuPyArrays(NumPyArrays):
+    on_gpu = True
+
+    def __init__(self, first: Any) -> None:
+        self._module, self._device = sys.modules["cupy"], first.device
+
+    def device_of(self, array: Any) -> object:
+        return array.device.id
+
+    def selected(self) -> Any:
+        return self._module.cuda.Device(self._device.id)
+
+    def stream(self) -> int:
+        return int(self._module.cuda.get_current_stream().ptr)
+
+    def capturing(self) -> bool:
+        return bool(self._module.cuda.get_current_stream().is_capturing())
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+
+class TorchArrays(NumPyArrays):
+    def __init__(self, first: Any) -> None:
+        self._module, self._device, self.on_gpu = sys.modules["torch"], first.device, first.is_cuda
+
+    def device_of(self, array: Any) -> object:
+        return array.device
+
+    def selected(self) -> Any:
+        return self._module.cuda.device(self._device) if self.on_gpu else contextlib.nullcontext()
+
+    def stream(self) -> int:
+        return int(self._module.cuda.current_stream().cuda_stream) if self.on_gpu else 0
+
+    def capturing(self) -> bool:
+        return bool(self.on_gpu and self._module.cuda.is_current_stream_capturing())
+
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    def strides(self, array: Any) -> list[int]:
+        return list(array.stride())
+
+    def empty(self, shape: tuple[int, ...], like: Any = None) -> Any:
+        return self._module.empty(shape, dtype=self._module.uint8 if like is None else like.dtype, device=self._device)
+
+
+def arrays_for(first: Any, *others: Any) -> NumPyArrays:
+    """The adapter for arrays that are all of one kind and on one device."""
+    for module, class_name, adapter in (
+        ("torch", "Tensor", TorchArrays),
+        ("cupy", "ndarray", CuPyArrays),
+        ("numpy", "ndarray", NumPyArrays),
+    ):
+        kind = getattr(sys.modules.get(module), class_name, None)
+        if kind and all(isinstance(array, kind) for array in (first, *others)):
+            arrays = adapter(first)
+            if any(arrays.device_of(array) != arrays.device_of(first) for array in others):
+                raise ValueError("the arrays are on different devices")
+            return arrays
+    raise TypeError("the arrays must all be PyTorch tensors, all CuPy arrays or all NumPy arrays")

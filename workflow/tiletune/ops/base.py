@@ -1,0 +1,103 @@
+"""What an op tells the pipeline. No stage knows more about an op than this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tiletune.problem import Instance, Problem, Variant
+from tiletune.targets import Target
+
+# One attribute for each axis. They are NumPy arrays that broadcast, so a rule judges a whole space at once.
+Points = Any
+Rule = Callable[[Points, Target, Variant], Any]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A tunable parameter. Names omit an axis at its default, so adding one with a default renames no kernel."""
+
+    name: str
+    default: int | bool | str | None = None
+    choices: tuple[int | bool | str, ...] = ()
+    minimum: int = 1
+
+    def label(self, value: object) -> str:
+        word = self.name.replace("_", "")
+        return word if value is True else value if isinstance(value, str) else f"{word}{value}"
+
+
+@dataclass(frozen=True)
+class Family:
+    """Kernels that come from one template, `<name>.hip.j2`."""
+
+    name: str
+    axes: tuple[Axis, ...]
+    shape: str  # the part of a name that states the axes without a default
+    runs_on: Callable[[Target], bool]
+    rules: Mapping[str, Rule]
+    # A relative cost, infinite where a kernel does not support the problem. It steers effort and is never reported.
+    estimate: Callable[[Points, Target, Problem], Any]
+
+    def instance(self, variant: Variant, given: Mapping[str, Any]) -> Instance:
+        values = {axis.name: given.get(axis.name, axis.default) for axis in self.axes}
+        options = [axis.label(values[axis.name]) for axis in self.axes if axis.default not in (None, values[axis.name])]
+        name = "_".join([str(variant), self.name, self.shape.format(**values), *options])
+        return Instance(name, *variant, self.name, values)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A matrix argument, stored as `lines` of `length` neighbouring elements."""
+
+    dtype: str
+    lines: int
+    length: int
+    pitch: int
+    transposed: bool = False  # whether the lines are its columns
+    offset: int = 0  # elements between an aligned address and its first one
+
+
+@dataclass(frozen=True)
+class Case:
+    """One call of an op. Operands are in the order of its argument block, None if absent, and the output is last."""
+
+    problem: Problem
+    operands: tuple[Operand | None, ...]
+    scalars: tuple[float, ...]
+
+
+class Op(ABC):
+    """`templates` also holds `reference.hip.j2`, `vendor.hip.j2`, and the C++ names of a variant in `variant.j2`."""
+
+    name: str
+    dtypes: tuple[str, ...]
+    layouts: tuple[str, ...]
+    families: Mapping[str, Family]
+    templates: Path
+
+    @property
+    def variants(self) -> list[Variant]:
+        return [Variant(self.name, dtype, layout) for dtype in self.dtypes for layout in self.layouts]
+
+    @abstractmethod
+    def case(self, problem: Problem) -> Case:
+        """The call that is timed for a problem."""
+
+    @abstractmethod
+    def probes(self, variant: Variant, target: Target) -> list[Case]:
+        """Awkward calls that a kernel must get right, since a library also hands it problems it was not tuned on."""
+
+    @abstractmethod
+    def general(self, variant: Variant, target: Target) -> Instance:
+        """A kernel that supports every problem of the variant."""
+
+    @abstractmethod
+    def flops(self, problem: Problem) -> float: ...
+
+    @abstractmethod
+    def least_bytes(self, problem: Problem) -> float: ...
+
+    def floor_seconds(self, problem: Problem, target: Target) -> float:
+        return max(self.flops(problem) / target.peak_flops, self.least_bytes(problem) / target.peak_bandwidth)

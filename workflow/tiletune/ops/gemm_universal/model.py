@@ -1,0 +1,43 @@
+"""A rough cost of a tiled GEMM, which only serves to spare a problem the kernels that plainly do not suit it."""
+
+from typing import Any
+
+import numpy as np
+
+from tiletune.problem import DTYPE_BYTES, Problem
+from tiletune.targets import Target
+
+ELEMENT_BYTES = 2
+LAUNCH_SECONDS = 1.5e-6
+CACHE_SPEEDUP = 1.8  # over main memory
+MAX_WORKSPACE_BYTES = 256 << 20  # as in kernels/gemm/output.hpp
+
+
+def ceil_div(a: Any, b: Any) -> Any:
+    return -(-a // b)
+
+
+def least_bytes(problem: Problem) -> float:
+    outputs = problem.m * problem.n * (1 if problem.beta_zero else 2)
+    return float((problem.m + problem.n) * problem.k + outputs) * DTYPE_BYTES[problem.dtype]
+
+
+def seconds(
+    target: Target,
+    problem: Problem,
+    *,
+    blocks: Any,
+    units: Any,
+    block_flops: Any,
+    block_load_bytes: Any,
+    block_store_bytes: Any,
+    workspace_slices: Any,
+) -> Any:
+    """Blocks run in waves over `units` compute units, each bound by its products or its loads, and then store."""
+    flop_rate = target.peak_flops / target.compute_units
+    byte_rate = CACHE_SPEEDUP * target.peak_bandwidth / target.compute_units
+    block = np.maximum(block_flops / flop_rate, block_load_bytes / byte_rate) + block_store_bytes / byte_rate
+    main = np.maximum(ceil_div(blocks, units) * block, least_bytes(problem) / target.peak_bandwidth)
+    partial_bytes = np.where(workspace_slices > 1, 4.0 * problem.m * problem.n * workspace_slices, 0)
+    second_pass = np.where(workspace_slices > 1, LAUNCH_SECONDS + partial_bytes / target.peak_bandwidth, 0)
+    return np.where(partial_bytes < MAX_WORKSPACE_BYTES, LAUNCH_SECONDS + main + second_pass, np.inf)

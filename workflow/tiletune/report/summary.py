@@ -1,0 +1,92 @@
+"""Sums a run up: as data, as a short table for the terminal, and as a page."""
+
+import statistics
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+
+import jinja2
+
+from tiletune.files import Json
+from tiletune.library.logic import Logic, read_library
+from tiletune.ops import OPS
+from tiletune.paths import library_link
+from tiletune.problem import Problem
+from tiletune.run import Run
+from tiletune.store import is_failure
+
+
+def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, merged: Json) -> Json:
+    results = [result for screened in screens for result in screened["results"]]
+    results += [*final["probe_failures"], *(entry["result"] for race in final["races"] for entry in race["entries"])]
+    failed = {result["kernel"]: result for result in reversed(results) if is_failure(result["status"])}
+    logic = read_library(Path(merged["library"]))
+    problems = [_problem_summary(logic, race) for race in final["races"]]
+    speedups = [entry["speedup"] for entry in problems if entry["speedup"]]
+    return {
+        "run": run.name,
+        "target": run.target.name,
+        "emulated": run.target.emulated,
+        "device": final["device"],
+        "compiler": run.toolchain.version,
+        "library": str(library_link(run.target.name)),
+        "sampled": sum(len(shard["picks"]) for shard in compiles),
+        "compiled": sum(shard["compiled"] for shard in compiles),
+        "timed": sum(screened["timed"] for screened in screens),
+        "failures": dict(Counter(result["status"] for result in failed.values())),
+        "verified_problems": sum(entry["kernel"] is not None for entry in problems),
+        "rows_changed": len(merged["changes"]),
+        "vendor": final["vendor"],
+        "speedup": statistics.geometric_mean(speedups) if speedups else None,
+        "skipped": [*run.settings["skipped"], *final["skipped"]],
+        "problems": problems,
+        "failed": [
+            {key: result[key] for key in ("kernel", "status", "detail")} for _, result in sorted(failed.items())
+        ],
+    }
+
+
+def _problem_summary(logic: Logic, race: Json) -> Json:
+    """The library's kernel with its time in this run, which is the one that the vendor's was interleaved with."""
+    problem = Problem(**race["problem"])
+    kernel = logic.rows[problem].kernel.name if problem in logic.rows else None
+    time = next((entry["result"]["time_us"] for entry in race["entries"] if entry["kernel"]["name"] == kernel), None)
+    return {
+        **asdict(problem),
+        "kernel": kernel,
+        "time_us": time,
+        "tflops": time and OPS[problem.op].flops(problem) / time / 1e6,
+        "vendor_us": race["vendor_us"],
+        "vendor_status": race["vendor_status"],
+        "speedup": time and race["vendor_us"] and race["vendor_us"] / time,
+    }
+
+
+def headline(summary: Json) -> dict[str, str]:
+    speedups = [entry["speedup"] for entry in summary["problems"] if entry["speedup"]]
+    speed = summary["vendor"]
+    if speedups:
+        speed = f"{summary['speedup']:.2f}x {speed} in geometric mean of {len(speedups)}, from {min(speedups):.2f}x to {max(speedups):.2f}x"
+    elif not speed.startswith("absent"):
+        speed += " gave no verified result"
+    lines = {
+        "device": summary["device"] + (": its times say nothing about a GPU" if summary["emulated"] else ""),
+        "instances": "{sampled} tried, {compiled} compiled, {timed} screened".format(**summary),
+        "failures": ", ".join(f"{count} {status}" for status, count in sorted(summary["failures"].items())) or "none",
+        "problems": f"{summary['verified_problems']} of {len(summary['problems'])} verified, {summary['rows_changed']} rows changed",
+        "vendor": speed,
+        "library": summary["library"],
+    }
+    if skipped := summary["skipped"]:
+        lines["skipped"] = f"{len(skipped)}, such as {skipped[0]}"
+    return lines
+
+
+def as_text(summary: Json) -> str:
+    rows = (f"  {label:<10} {text}\n" for label, text in headline(summary).items())
+    return f"Run {summary['run']} on {summary['target']}\n{''.join(rows)}"
+
+
+def as_html(summary: Json) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("tiletune.report"), autoescape=True, trim_blocks=True)
+    return environment.get_template("report.html.j2").render(summary, headline=headline(summary))

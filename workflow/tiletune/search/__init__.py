@@ -1,0 +1,1 @@
+"""Decides which instances a run spends its budget on."""

@@ -1,0 +1,164 @@
+"""Targets as data. Rates are the datasheet's, for the fastest card of each architecture."""
+
+import ctypes
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tiletune.errors import InputError, nearest_name
+
+KIB, MIB = 1 << 10, 1 << 20
+DEFAULT_EMULATOR = "emu-gfx942"
+
+
+@dataclass(frozen=True)
+class Platform:
+    """How one kind of target is built and loaded."""
+
+    compiler: str  # its key under `compilers` in the config
+    program: str
+    root_variables: tuple[str, ...]
+    default_root: str | None
+    flags: tuple[str, ...]  # formatted with the target
+    headers: tuple[str, ...]  # folders of kernels/platform, in search order
+    runtime: str | None  # the library that loaded kernels call into
+    link_flags: tuple[str, ...]  # for a shipped library
+    vendor_libraries: tuple[str, ...]  # in order of preference
+    driver_version_file: str | None
+
+
+AMD = Platform(
+    compiler="hipcc",
+    program="hipcc",
+    root_variables=("ROCM_PATH",),
+    default_root="/opt/rocm",
+    flags=("-x", "hip", "-O3", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "--offload-arch={architecture}"),
+    headers=("amd",),
+    runtime="amdhip64",
+    link_flags=("-lamdhip64",),
+    vendor_libraries=("hipblaslt", "rocblas"),
+    driver_version_file="/sys/module/amdgpu/version",
+)
+NVIDIA = Platform(
+    compiler="nvcc",
+    program="nvcc",
+    root_variables=("CUDA_PATH", "CUDA_HOME"),
+    default_root="/usr/local/cuda",
+    flags=("-x", "cu", "-O3", "-Xcompiler=-fPIC,-fvisibility=hidden", "-gencode=arch=compute_{isa},code=sm_{isa}"),
+    headers=("nvidia",),
+    runtime="cudart",
+    link_flags=("-lcudart_static", "-ldl", "-lrt", "-pthread", "-Wl,--exclude-libs,ALL"),
+    vendor_libraries=("cublasLt",),
+    driver_version_file="/sys/module/nvidia/version",
+)
+EMULATOR = Platform(
+    compiler="cxx",
+    program="g++",
+    root_variables=(),
+    default_root=None,
+    flags=(
+        *("-x", "c++", "-O1", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-Wno-psabi"),
+        # A GPU faults on a misaligned vector access, so the emulator does too.
+        *("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"),
+        *("-DTILETUNE_WAVE_SIZE={wave_size}", '-DTILETUNE_ARCHITECTURE="{architecture}"'),
+    ),
+    headers=("emulator", "amd"),
+    runtime=None,
+    link_flags=("-pthread",),
+    vendor_libraries=(),
+    driver_version_file=None,
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    architecture: str
+    platform: Platform
+    wave_size: int
+    matrix_trait: str  # the C++ trait in the platform's matrix.hpp
+    matrix_shapes: tuple[tuple[int, int, int], ...]
+    shared_bytes: int  # for one workgroup
+    thread_registers: int
+    workgroup_registers: int
+    compute_units: int
+    cache_bytes: int  # the last level
+    peak_flops: float  # dense, 16-bit
+    peak_bandwidth: float
+    isa: str = ""
+    async_copy: bool = False
+    wgmma: bool = False
+
+    @property
+    def emulated(self) -> bool:
+        return self.platform is EMULATOR
+
+    @property
+    def name(self) -> str:
+        return f"emu-{self.architecture}" if self.emulated else self.architecture
+
+
+_CDNA3 = ((16, 16, 16), (32, 32, 8))
+_CDNA4 = (*_CDNA3, (16, 16, 32), (32, 32, 16))
+_CUBE = ((16, 16, 16),)
+_GPUS = (
+    Target("gfx90a", AMD, 64, "Mfma", _CDNA3, 64 * KIB, 512, 128 * KIB, 110, 8 * MIB, 192e12, 1.64e12),
+    Target("gfx942", AMD, 64, "Mfma", _CDNA3, 64 * KIB, 512, 128 * KIB, 304, 256 * MIB, 1307e12, 6.0e12),
+    Target("gfx950", AMD, 64, "Mfma", _CDNA4, 160 * KIB, 512, 128 * KIB, 256, 256 * MIB, 2517e12, 8.0e12),
+    Target("gfx1100", AMD, 32, "WmmaGfx11", _CUBE, 64 * KIB, 256, 96 * KIB, 96, 96 * MIB, 123e12, 0.96e12),
+    Target("gfx1201", AMD, 32, "WmmaGfx12", _CUBE, 64 * KIB, 256, 96 * KIB, 64, 64 * MIB, 195e12, 0.64e12),
+    Target("sm_80", NVIDIA, 32, "MmaSync", _CUBE, 163 * KIB, 255, 64 * KIB, 108, 40 * MIB, 312e12, 2.04e12, "80", True),
+    Target("sm_90", NVIDIA, 32, "MmaSync", _CUBE, 227 * KIB, 255, 64 * KIB, 132, 60 * MIB, 989e12, 4.8e12, "90a", True, True),
+)  # fmt: skip
+
+
+def _emulator_of(gpu: Target) -> Target:
+    # Its rates are only a yardstick for sizing work: roughly those of one host core.
+    return replace(gpu, platform=EMULATOR, compute_units=8, cache_bytes=0, peak_flops=4e8, peak_bandwidth=1e8)
+
+
+TARGETS = {target.name: target for target in (*_GPUS, *(_emulator_of(gpu) for gpu in _GPUS if gpu.platform is AMD))}
+
+
+def find_target(name: str) -> Target:
+    """Features after a colon, as in `gfx942:xnack-`, are dropped: our code objects run with any of them."""
+    target = TARGETS.get(name.partition(":")[0].strip().lower())
+    if target is None:
+        raise InputError(f"unknown target {name!r}. {nearest_name(name, TARGETS)}")
+    return target
+
+
+def installed_architectures() -> list[str]:
+    """The architectures of this host's GPUs, supported or not."""
+    return [*_amd_architectures(), *_nvidia_architectures()]
+
+
+def default_target() -> str:
+    return next((name for name in installed_architectures() if name in TARGETS), DEFAULT_EMULATOR)
+
+
+def _amd_architectures(nodes: Path = Path("/sys/class/kfd/kfd/topology/nodes")) -> list[str]:
+    names = []
+    for properties in sorted(nodes.glob("*/properties")):
+        try:
+            found = re.search(r"^gfx_target_version ([1-9]\d*)$", properties.read_text(), re.MULTILINE)
+        except PermissionError:  # a card that this container was not given
+            continue
+        if found:
+            version = int(found[1])
+            names.append(f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}")
+    return names
+
+
+def _nvidia_architectures() -> list[str]:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return []
+    count, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return []
+    return [
+        f"sm_{major.value}{minor.value}"
+        for device in range(count.value)
+        if not driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), device)
+    ]
