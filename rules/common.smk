@@ -14,7 +14,7 @@ if package_parent.is_dir():
 
 from tiletune.files import read_json
 from tiletune.jobs import errors_as_messages
-from tiletune.plan import Plan
+from tiletune.plan import Plan, package_digest
 from tiletune.report.summary import as_text
 
 with errors_as_messages():

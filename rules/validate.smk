@@ -15,6 +15,6 @@ rule validate_target:
         LOGS + "/validate.log",
     params:
         settings=lambda wildcards: plan.settings[wildcards.target],
-        triggers=lambda wildcards: plan.triggers(wildcards.target),
+        package=package_digest(),
     script:
         "../scripts/validate_target.py"

@@ -99,7 +99,8 @@ properties:
           An instance is timed on the problems where its estimated cost is within this factor of the lowest in its
           family. 0 times it on all that it supports.
         type: number
-        minimum: 0
+        anyOf: [{const: 0}, {minimum: 1}]
+        $comment: 0, or a number from 1 up
         default: 1.3
       finalists:
         description: The kernels that go on from each problem's screen to its final comparison.

@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from tiletune import targets
+from tiletune.bench.compare import Comparison
 from tiletune.bench.compare import compare as compare_library
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
@@ -78,10 +79,10 @@ def init() -> None:
 @app.command()
 def doctor() -> None:
     """Show the compilers and GPUs that were found, and what is missing: tiletune doctor"""
-    compilers = Config().values["compilers"]
+    config = Config()
     _write_row(("item", "status", "detail"))
     for target in {target.platform: target for target in targets.TARGETS.values()}.values():
-        toolchain = find_toolchain(target, compilers[target.platform.compiler])
+        toolchain = find_toolchain(target, config.compiler(target))
         found = (
             ("found", f"{toolchain.compiler}: {toolchain.version}")
             if toolchain.compiler
@@ -115,7 +116,10 @@ def enumerate_instances(
     layout: Annotated[str, typer.Option()],
     explain: Annotated[bool, typer.Option("--explain", help="Also count what each rule rejects.")] = False,
 ) -> None:
-    """List a space's feasible instances: tiletune enumerate space.yaml --op gemm_universal --target gfx942 --dtype fp16 --layout rcr"""
+    """List a space's feasible instances.
+
+    tiletune enumerate space.yaml --op gemm_universal --target gfx942 --dtype fp16 --layout rcr
+    """
     if op not in OPS:
         raise InputError(f"--op: unknown op {op!r}. {nearest_name(op, OPS)}")
     for flag, value, valid in (("--dtype", dtype, OPS[op].dtypes), ("--layout", layout, OPS[op].layouts)):
@@ -139,32 +143,28 @@ def compare(
     library = library or library_link(config.targets()[0].name)
     target, settings = read_library(library).target, config.values["benchmark"]
     with contextlib.redirect_stdout(sys.stderr):
-        toolchain = find_toolchain(target, config.values["compilers"][target.platform.compiler])
+        toolchain = find_toolchain(target, config.compiler(target))
         harness = build_harness(toolchain, Store(config.values["store"], target.name))
 
-    speedups, failed = [], False
     with Supervisor(harness, settings["timeout_s"]) as supervisor:
-        _say(
-            f"Device: {supervisor.device}{', whose times say nothing about a GPU' * target.emulated}. Vendor library: {supervisor.open_vendor()}."
-        )
+        _say(f"Device: {supervisor.device}{', whose times say nothing about a GPU' if target.emulated else ''}.")
+        _say(f"Vendor library: {supervisor.open_vendor()}.")
         _write_row((*_SHAPE_COLUMNS, "kernel", "time_us", "vendor_us"))
-        for row in compare_library(supervisor, library, problems, settings["final_samples"]):
-            times = (row.ours.time_us, row.vendor and row.vendor.time_us)
-            _write_row(
-                (
-                    *_shape(row.problem),
-                    row.ours.detail if row.ours.status == OK else "",
-                    *(time and f"{time:.3f}" for time in times),
-                )
-            )
-            for whose, outcome in (("the library", row.ours), ("the vendor", row.vendor)):
-                if outcome and outcome.status != OK:
-                    _say(f"{row.problem}, {whose}: {outcome.status}. {outcome.detail}")
-            failed |= is_failure(row.ours.status)
-            if times[0] and times[1]:
-                speedups.append(times[1] / times[0])
-    if speedups:
-        _say(
-            f"{statistics.geometric_mean(speedups):.3f} times the vendor's speed, in geometric mean of {len(speedups)} problems."
-        )
-    raise typer.Exit(int(failed))
+        rows = [
+            _write_comparison(row) for row in compare_library(supervisor, library, problems, settings["final_samples"])
+        ]
+    if speedups := [row.vendor_us / row.ours.time_us for row in rows if row.vendor_us and row.ours.time_us]:
+        mean = statistics.geometric_mean(speedups)
+        _say(f"{mean:.3f} times the vendor's speed, in geometric mean of {len(speedups)} problems.")
+    if any(is_failure(row.ours.status) for row in rows):
+        raise typer.Exit(1)
+
+
+def _write_comparison(row: Comparison) -> Comparison:
+    kernel = row.ours.detail if row.ours.status == OK else ""
+    _write_row((*_shape(row.problem), kernel, *(time and f"{time:.3f}" for time in (row.ours.time_us, row.vendor_us))))
+    if not kernel:
+        _say(f"{row.problem}: {row.ours.status}. {row.ours.detail}")
+    if row.vendor and row.vendor.detail:
+        _say(f"{row.problem}, the vendor's kernel: {row.vendor.detail}")
+    return row

@@ -1,11 +1,13 @@
 """Resolves and checks everything that the user states, before any job starts."""
 
 import datetime
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from tiletune.build.toolchain import locate_compiler
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
 from tiletune.formats.documents import check, defaults, load_schema, read_document
@@ -57,9 +59,18 @@ class Config:
             "spaces": spaces,
             "problems": [{**asdict(problem), "calls": calls} for problem, calls in tuned.items()],
             "skipped": skipped,
-            "compiler": self.values["compilers"][target.platform.compiler],
+            "compiler": self.compiler(target),
             **{key: self.values[key] for key in ("rounds", "store", "compile", "benchmark", "merge")},
         }
+
+    def compiler(self, target: Target) -> Json:
+        """The path of the target's compiler, None if it is not installed, and the flags to add."""
+        stated = self.values["compilers"][target.platform.compiler]
+        try:
+            flags = shlex.split(stated["flags"]) if isinstance(stated["flags"], str) else stated["flags"]
+            return {"path": locate_compiler(target, stated.get("path")), "flags": flags}
+        except (ValueError, InputError) as error:
+            raise self.error("compilers", f"{target.platform.compiler}: {error}") from None
 
     def _ops(self) -> list[str]:
         ops = list(dict.fromkeys(_names(self.values.get("ops", list(OPS)))))

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tiletune.build.toolchain import locate_compiler, missing_compiler
+from tiletune.build.toolchain import missing_compiler
 from tiletune.config import Config
-from tiletune.files import Json, digest
+from tiletune.files import digest
 from tiletune.jobs import Shards
 from tiletune.paths import PACKAGE
 
@@ -17,9 +17,6 @@ class Plan:
         self.run = config.run_name()
         self.targets = {target.name: target for target in config.targets()}
         self.settings = {name: config.for_target(target) for name, target in self.targets.items()}
-        self.compilers = {
-            name: locate_compiler(target, self.settings[name]["compiler"]) for name, target in self.targets.items()
-        }
         self.rounds: int = config.values["rounds"]
 
     def shards(self, target: str) -> Shards:
@@ -29,13 +26,11 @@ class Plan:
         return 0 if self.targets[target].emulated else 1
 
     def require_compiler(self, target: str) -> None:
-        if self.compilers[target] is None:
+        if self.settings[target]["compiler"]["path"] is None:
             raise missing_compiler(self.targets[target])
 
-    def triggers(self, target: str) -> Json:
-        """What must start a run afresh when it changes. The store then spares all work that is still valid."""
-        sources = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".j2", ".h", ".hpp", ".hip"))
-        return {
-            "compiler": self.compilers[target],
-            "sources": digest([path.read_text(encoding="utf-8") for path in sources]),
-        }
+
+def package_digest() -> str:
+    """An edit to the package must start a run afresh. The store then spares all work that is still valid."""
+    sources = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".j2", ".h", ".hpp", ".hip"))
+    return digest([path.read_text(encoding="utf-8") for path in sources])

@@ -39,7 +39,8 @@ class Problem:
 
     @property
     def key(self) -> str:
-        return f"{self.variant}_{self.m}x{self.n}x{self.k}x{self.batch}_align{self.alignment}_beta{int(not self.beta_zero)}"
+        sizes = f"{self.m}x{self.n}x{self.k}x{self.batch}"
+        return f"{self.variant}_{sizes}_align{self.alignment}_beta{int(not self.beta_zero)}"
 
     def __str__(self) -> str:
         batch = f" batch {self.batch}" if self.batch > 1 else ""

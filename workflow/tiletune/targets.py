@@ -3,6 +3,7 @@
 import ctypes
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tiletune.errors import InputError, nearest_name
@@ -73,17 +74,17 @@ EMULATOR = Platform(
 @dataclass(frozen=True)
 class Target:
     architecture: str
-    platform: Platform
-    wave_size: int
     matrix_trait: str  # the C++ trait in the platform's matrix.hpp
-    matrix_shapes: tuple[tuple[int, int, int], ...]
     shared_bytes: int  # for one workgroup
-    thread_registers: int
-    workgroup_registers: int
     compute_units: int
     cache_bytes: int  # the last level
     peak_flops: float  # dense, 16-bit
     peak_bandwidth: float
+    platform: Platform
+    wave_size: int
+    thread_registers: int
+    workgroup_registers: int
+    matrix_shapes: tuple[tuple[int, int, int], ...] = ((16, 16, 16),)
     isa: str = ""
     async_copy: bool = False
     wgmma: bool = False
@@ -97,18 +98,25 @@ class Target:
         return f"emu-{self.architecture}" if self.emulated else self.architecture
 
 
-_CDNA3 = ((16, 16, 16), (32, 32, 8))
-_CDNA4 = (*_CDNA3, (16, 16, 32), (32, 32, 16))
-_CUBE = ((16, 16, 16),)
+_CDNA3_SHAPES = ((16, 16, 16), (32, 32, 8))
+_CDNA4_SHAPES = (*_CDNA3_SHAPES, (16, 16, 32), (32, 32, 16))
+_cdna = partial(Target, platform=AMD, wave_size=64, thread_registers=512, workgroup_registers=128 * KIB)
+_rdna = partial(Target, platform=AMD, wave_size=32, thread_registers=256, workgroup_registers=96 * KIB)
+_nvidia = partial(Target, platform=NVIDIA, wave_size=32, thread_registers=255, workgroup_registers=64 * KIB)
+
+# fmt: off
 _GPUS = (
-    Target("gfx90a", AMD, 64, "Mfma", _CDNA3, 64 * KIB, 512, 128 * KIB, 110, 8 * MIB, 192e12, 1.64e12),
-    Target("gfx942", AMD, 64, "Mfma", _CDNA3, 64 * KIB, 512, 128 * KIB, 304, 256 * MIB, 1307e12, 6.0e12),
-    Target("gfx950", AMD, 64, "Mfma", _CDNA4, 160 * KIB, 512, 128 * KIB, 256, 256 * MIB, 2517e12, 8.0e12),
-    Target("gfx1100", AMD, 32, "WmmaGfx11", _CUBE, 64 * KIB, 256, 96 * KIB, 96, 96 * MIB, 123e12, 0.96e12),
-    Target("gfx1201", AMD, 32, "WmmaGfx12", _CUBE, 64 * KIB, 256, 96 * KIB, 64, 64 * MIB, 195e12, 0.64e12),
-    Target("sm_80", NVIDIA, 32, "MmaSync", _CUBE, 163 * KIB, 255, 64 * KIB, 108, 40 * MIB, 312e12, 2.04e12, "80", True),
-    Target("sm_90", NVIDIA, 32, "MmaSync", _CUBE, 227 * KIB, 255, 64 * KIB, 132, 60 * MIB, 989e12, 4.8e12, "90a", True, True),
-)  # fmt: skip
+    #        name       trait        shared     CUs  cache      FLOP/s   bytes/s
+    _cdna(  "gfx90a",  "Mfma",       64 * KIB, 110,   8 * MIB,  192e12, 1.64e12, matrix_shapes=_CDNA3_SHAPES),
+    _cdna(  "gfx942",  "Mfma",       64 * KIB, 304, 256 * MIB, 1307e12, 6.00e12, matrix_shapes=_CDNA3_SHAPES),
+    _cdna(  "gfx950",  "Mfma",      160 * KIB, 256, 256 * MIB, 2517e12, 8.00e12, matrix_shapes=_CDNA4_SHAPES),
+    _rdna(  "gfx1100", "WmmaGfx11",  64 * KIB,  96,  96 * MIB,  123e12, 0.96e12),
+    _rdna(  "gfx1201", "WmmaGfx12",  64 * KIB,  64,  64 * MIB,  195e12, 0.64e12),
+    _nvidia("sm_80",   "MmaSync",   163 * KIB, 108,  40 * MIB,  312e12, 2.04e12, isa="80", async_copy=True),
+    _nvidia("sm_90",   "MmaSync",   227 * KIB, 132,  60 * MIB,  989e12, 4.80e12, isa="90a", async_copy=True,
+            wgmma=True),
+)
+# fmt: on
 
 
 def _emulator_of(gpu: Target) -> Target:

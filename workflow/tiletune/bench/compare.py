@@ -21,6 +21,10 @@ class Comparison:
     ours: Outcome  # its detail names the kernel, or says what went wrong
     vendor: Outcome | None = None
 
+    @property
+    def vendor_us(self) -> float | None:
+        return self.vendor.time_us if self.vendor else None
+
 
 def compare(supervisor: Supervisor, library: Path, problems: Iterable[Problem], samples: int) -> Iterator[Comparison]:
     dispatcher = Candidate("library", str(library.resolve() / SHARED_OBJECT), None)
@@ -29,8 +33,8 @@ def compare(supervisor: Supervisor, library: Path, problems: Iterable[Problem], 
             yield Comparison(problem, Outcome(UNSUPPORTED, reason))
             continue
         try:
-            yield Comparison(
-                problem, *race(supervisor, problem, [dispatcher, *supervisor.vendor_for(problem)], samples)
-            )
+            (ours,), vendor = race(supervisor, problem, [dispatcher], samples)
         except TooLargeError as error:
             yield Comparison(problem, Outcome(UNSUPPORTED, str(error)))
+        else:
+            yield Comparison(problem, ours, vendor)

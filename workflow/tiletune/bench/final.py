@@ -121,18 +121,17 @@ def _probe_all(run: Run, supervisor: Supervisor, fields: dict[Problem, list[Inst
 
 
 def _race(run: Run, supervisor: Supervisor, problem: Problem, field: list[Instance]) -> Json:
-    candidates = [*(_candidate(run, instance) for instance in field), *supervisor.vendor_for(problem)]
-    outcomes = race(supervisor, problem, candidates, run.settings["benchmark"]["final_samples"])
-    vendor = outcomes[-1] if len(outcomes) > len(field) else None
+    candidates = [_candidate(run, instance) for instance in field]
+    outcomes, vendor = race(supervisor, problem, candidates, run.settings["benchmark"]["final_samples"])
     return {
         "problem": asdict(problem),
         "vendor_us": vendor and vendor.time_us,
-        "vendor_status": vendor and vendor.status,
+        "vendor_note": vendor and vendor.detail,
         "entries": [
             {
                 "kernel": asdict(instance),
                 "result": asdict(record(run, supervisor.device, "final", instance, problem.key, outcome)),
             }
-            for instance, outcome in zip(field, outcomes, strict=False)
+            for instance, outcome in zip(field, outcomes, strict=True)
         ],
     }

@@ -8,7 +8,7 @@ from tiletune.bench.worker import Candidate
 from tiletune.ops import OPS
 from tiletune.problem import Instance, Problem, Variant
 from tiletune.run import Run
-from tiletune.store import Result, is_failure
+from tiletune.store import OK, Result, is_failure
 
 # How long a sample would last at the hardware's peak rate.
 SCREEN_SAMPLE_SECONDS = 1.5e-4
@@ -26,14 +26,27 @@ def probe(supervisor: Supervisor, variant: Variant, candidates: list[Candidate])
     return failures
 
 
-def race(supervisor: Supervisor, problem: Problem, candidates: list[Candidate], samples: int) -> list[Outcome]:
-    """Verifies the candidates on fresh inputs, then times them in turns, so that drifting clocks favour none."""
+def race(
+    supervisor: Supervisor, problem: Problem, candidates: list[Candidate], samples: int
+) -> tuple[list[Outcome], Outcome | None]:
+    """Verifies on fresh inputs, then times in turns, so that drifting clocks favour none. The vendor's comes apart."""
     supervisor.load(OPS[problem.op].case(problem), RACE_SAMPLE_SECONDS)
     entries = [(candidate, supervisor.verify(candidate)) for candidate in candidates]
+    outcomes, vendor_outcome = [outcome for _, outcome in entries], None
+    if vendor := supervisor.vendor_for(problem):
+        vendor_outcome = _as_yardstick(supervisor.verify(vendor))
+        entries.append((vendor, vendor_outcome))
     for turn in range(samples):
         for place in range(len(entries)):
             supervisor.add_sample(*entries[(turn + place) % len(entries)])
-    return [outcome for _, outcome in entries]
+    return outcomes, vendor_outcome
+
+
+def _as_yardstick(outcome: Outcome) -> Outcome:
+    """A vendor's kernel may round its partial sums to 16 bits. It never ships, so it is still timed, with a note."""
+    if outcome.status == "wrong":
+        return Outcome(OK, f"timed, though it misses the tolerance that our kernels must meet: {outcome.detail}")
+    return Outcome(OK) if outcome.status == OK else replace(outcome, detail=f"{outcome.status} {outcome.detail}")
 
 
 def record(run: Run, device: str, stage: str, instance: Instance, problem: str, outcome: Outcome) -> Result:

@@ -23,7 +23,7 @@ class Setup:
 
     def fill(self, reference: abi.Launcher, copies: int) -> None:
         self.copies = copies
-        self._buffers = [operand and self._poisoned_buffer(operand) for operand in self.case.operands]
+        self._buffers = [self._poisoned_buffer(operand) if operand else None for operand in self.case.operands]
         *inputs, output = self._buffers
         assert output is not None
         self._output = output
@@ -72,7 +72,7 @@ class Setup:
 
     @property
     def _output_bytes(self) -> int:
-        return list(DTYPE_BYTES.values())[self._output.dtype]
+        return list(DTYPE_BYTES.values())[int(self._output.dtype)]
 
     def _allocate(self, size: int) -> int:
         self._allocations.append(self._device.allocate(size))

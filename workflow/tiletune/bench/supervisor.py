@@ -20,6 +20,7 @@ from tiletune.problem import Problem
 from tiletune.store import OK, is_failure
 from tiletune.targets import find_target
 
+_SHORTEST_LAUNCH_SECONDS = 1e-5  # which bounds the size of a graph
 _WORKER_COMMAND = (sys.executable, "-c", "from tiletune.bench.worker import main; main()")
 
 
@@ -76,18 +77,16 @@ class Supervisor:
         why = "; ".join(f"{library}: {reason}" for library, reason in reasons.items()) or "the emulator has none"
         return self._vendor or f"absent ({why})"
 
-    def vendor_for(self, problem: Problem) -> list[Candidate]:
-        """The vendor's candidate, if there is one."""
-        return (
-            [Candidate(self._vendor, self._harness.vendors[self._vendor], f"vendor_{problem.variant}")]
-            if self._vendor
-            else []
-        )
+    def vendor_for(self, problem: Problem) -> Candidate | None:
+        if self._vendor is None:
+            return None
+        return Candidate(self._vendor, self._harness.vendors[self._vendor], f"vendor_{problem.variant}")
 
     def load(self, case: Case, sample_seconds: float = 0) -> None:
         """The number of launches in a sample depends on the problem alone, so all candidates share its overhead."""
-        launches = round(sample_seconds / OPS[case.problem.op].floor_seconds(case.problem, self.target))
-        self._loaded = case, 1 if self.target.emulated else min(max(launches, 1), max(1, round(sample_seconds / 1e-5)))
+        floor_seconds = OPS[case.problem.op].floor_seconds(case.problem, self.target)
+        launches = round(sample_seconds / max(floor_seconds, _SHORTEST_LAUNCH_SECONDS))
+        self._loaded = case, 1 if self.target.emulated else max(launches, 1)
         if self._process is None:
             self._start()
         else:

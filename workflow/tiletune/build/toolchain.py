@@ -74,12 +74,12 @@ def missing_compiler(target: Target) -> InputError:
     )
 
 
-def locate_compiler(target: Target, settings: Json) -> str | None:
+def locate_compiler(target: Target, named: str | None) -> str | None:
     """The config's choice, else the one under a root variable such as ROCM_PATH, else on PATH, else the usual place."""
     platform = target.platform
-    if named := settings.get("path"):
+    if named:
         if not (found := shutil.which(os.path.expanduser(named))):
-            raise InputError(f"config: 'compilers.{platform.compiler}.path' is {named!r}, which is not a program.")
+            raise InputError(f"the path {named!r} is not a program.")
         return os.path.abspath(found)
     folders = [f"{os.environ[variable]}/bin" for variable in platform.root_variables if os.environ.get(variable)]
     folders += [*os.get_exec_path(), *([f"{platform.default_root}/bin"] if platform.default_root else [])]
@@ -88,8 +88,7 @@ def locate_compiler(target: Target, settings: Json) -> str | None:
 
 
 def find_toolchain(target: Target, settings: Json) -> Toolchain:
-    compiler = locate_compiler(target, settings)
-    flags = shlex.split(settings["flags"]) if isinstance(settings["flags"], str) else settings["flags"]
+    compiler, flags = settings["path"], settings["flags"]
     if compiler is None:
         return Toolchain(target, None, "", flags, [])
     printed = subprocess.run([compiler, "--version"], capture_output=True, text=True, errors="replace").stdout

@@ -2,7 +2,9 @@
 
 import copy
 import json
+import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -38,13 +40,20 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: str(node.value))
 
 
 def read_document(path: Path) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise InputError(f"{path}: the key {key!r} appears twice.")
+        return dict(pairs)
+
     text = read_text(path)
     try:
-        document = json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, _Loader)
+        is_json = path.suffix.lower() == ".json"
+        document = json.loads(text, object_pairs_hook=without_repeats) if is_json else yaml.load(text, _Loader)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}.") from None
     except yaml.MarkedYAMLError as error:
@@ -95,12 +104,11 @@ def _as_typed(value: Any, schema: Any) -> Any:
         return {str(key): _as_typed(part, known.get(key, other)) for key, part in kept.items()}
     if isinstance(value, list):
         return [_as_typed(item, schema.get("items")) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # NaN would pass every bound
     types = set(_types(schema))
-    if (
-        isinstance(value, str)
-        and types & {"integer", "number"}
-        and re.fullmatch(r"-?\d*\.?\d+([eE][-+]?\d\d?)?", value)
-    ):
+    numeric = isinstance(value, str) and re.fullmatch(r"-?\d*\.?\d+([eE][-+]?\d\d?)?", value)
+    if numeric and types & {"integer", "number"} and not ("pattern" in schema and re.search(schema["pattern"], value)):
         value = float(value)
     return int(value) if isinstance(value, float) and value.is_integer() and "integer" in types else value
 
@@ -118,7 +126,7 @@ def _explain(error: Any) -> str:
     subject = f"{_place(path)!r} is {value!r}" if path else f"the file holds {str(value)[:60]!r}"
     if error.validator == "type":
         return f"{subject}, but must be {' or '.join(_TYPE_WORDS[name] for name in _types(error.schema))}."
-    if error.validator == "pattern":
+    if error.validator in ("pattern", "anyOf"):
         return f"{subject}, but may only hold {error.schema['$comment']}."
     if error.validator == "required":
         return f"{error.message}{f' of {_place(path)!r}' if path else ''}."

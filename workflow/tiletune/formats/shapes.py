@@ -1,6 +1,7 @@
 """Reads GEMM shape files: CSV, as a program or a spreadsheet saves it."""
 
 import csv
+import difflib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,7 @@ from tiletune.errors import InputError, nearest_name
 from tiletune.formats.text import read_text
 from tiletune.problem import DTYPE_BYTES, Problem, alignment_of
 
-_OPTIONAL_COLUMNS = ("batch", "dtype", "layout", "calls", "lda", "ldb", "beta")
+_COLUMNS = ("m", "n", "k", "batch", "dtype", "layout", "calls", "lda", "ldb", "beta")
 _DTYPE_SPELLINGS = {
     "f16": "fp16",
     "float16": "fp16",
@@ -56,21 +57,29 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
     raise InputError(f"{path}: no header row with the columns m, n and k.")
 
 
+def _records(path: Path, lines: list[str], first: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each record from line `first` on, with the line that it starts on."""
+    # The extra line only comes out as a record of its own if every quotation before it was closed.
+    feed = (f"{line}\n" for line in [*lines[first - 1 :], ""])
+    reader, line = csv.reader(feed, delimiter=separator, skipinitialspace=True), first
+    for cells in reader:
+        if cells and first + reader.line_num > len(lines) + 1:
+            raise InputError(f"{path}, line {line}: a quotation mark is never closed.")
+        yield line, [cell.strip() for cell in cells]
+        line = first + reader.line_num
+
+
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     lines = read_text(path).split("\n")
     try:
         header_line, separator = _find_header(path, lines)
         header = [cell.lower() for cell in _cells(lines[header_line - 1], separator)]
         _check_header(header, f"{path}, line {header_line}")
-        reader = csv.reader(
-            (f"{line}\n" for line in lines[header_line:]), delimiter=separator, skipinitialspace=True, strict=False
-        )
         empty = True
-        for raw in reader:
-            cells, line = [cell.strip() for cell in raw], header_line + reader.line_num
-            if not any(cells) or cells[0].startswith("#") or [cell.lower() for cell in cells] == header:
+        for line, cells in _records(path, lines, header_line + 1, separator):
+            if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == header:
                 continue
-            if any(cells[len(header) :]) or any(name in _OPTIONAL_COLUMNS for name in header[len(cells) :]):
+            if any(cells[len(header) :]) or any(name in _COLUMNS for name in header[len(cells) :]):
                 raise InputError(f"{path}, line {line}: {len(cells)} values under a header of {len(header)} columns.")
             empty = False
             yield line, dict(zip(header, cells, strict=False))
@@ -80,13 +89,18 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         raise InputError(f"{path}: no shapes under the header on line {header_line}.")
 
 
+def _is_comment(cells: list[str]) -> bool:
+    """`#1` is a row's name, not a comment."""
+    return cells[0].startswith("#") and not re.fullmatch(r"#\d+", cells[0])
+
+
 def _check_header(header: list[str], place: str) -> None:
     """Other columns are ignored, so one that was meant for us must not pass as one of them."""
     for name in header:
-        if name in ("m", "n", "k", *_OPTIONAL_COLUMNS) and header.count(name) > 1:
+        if name in _COLUMNS and header.count(name) > 1:
             raise InputError(f"{place}: the column {name!r} appears twice.")
-        for known in ("batch", "layout", "calls"):
-            if known not in header and known[:4] in name:
+        for known in ("batch", "layout", "calls", "dtype"):
+            if known not in header and (known[:4] in name or difflib.get_close_matches(name, [known], cutoff=0.8)):
                 raise InputError(f"{place}: unknown column {name!r}. Did you mean {known!r}?")
         if name.startswith("trans") and "layout" not in header:
             raise InputError(f"{place}: the column {name!r} is not read. State a 'layout', such as rcr, instead.")

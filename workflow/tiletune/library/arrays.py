@@ -31,6 +31,9 @@ class NumPyArrays:
     def address(self, array: Any) -> int:
         return int(array.ctypes.data)
 
+    def is_read_only(self, array: Any) -> bool:
+        return not self.on_gpu and hasattr(array, "flags") and not array.flags.writeable
+
     def strides(self, array: Any) -> list[int]:
         return [stride // array.itemsize for stride in array.strides]
 

@@ -95,6 +95,8 @@ def _gemm_args(arrays: NumPyArrays, a: Any, b: Any, out: Any) -> tuple[Any, abi.
         out = arrays.empty(shape, like=a)
     elif tuple(out.shape) != shape or out.dtype != a.dtype:
         raise ValueError(f"out is {tuple(out.shape)} {out.dtype}, but must be {shape} {a.dtype}")
+    elif arrays.is_read_only(out):
+        raise ValueError("out is read-only")
     output = arrays.describe(out, "out")
     if any(_overlap(output, tensor) for tensor in inputs):
         raise ValueError("out must not overlap a or b")

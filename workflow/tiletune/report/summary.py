@@ -57,7 +57,7 @@ def _problem_summary(logic: Logic, race: Json) -> Json:
         "time_us": time,
         "tflops": time and OPS[problem.op].flops(problem) / time / 1e6,
         "vendor_us": race["vendor_us"],
-        "vendor_status": race["vendor_status"],
+        "vendor_note": race["vendor_note"],
         "speedup": time and race["vendor_us"] and race["vendor_us"] / time,
     }
 
@@ -66,16 +66,17 @@ def headline(summary: Json) -> dict[str, str]:
     speedups = [entry["speedup"] for entry in summary["problems"] if entry["speedup"]]
     speed = summary["vendor"]
     if speedups:
-        speed = f"{summary['speedup']:.2f}x {speed} in geometric mean of {len(speedups)}, from {min(speedups):.2f}x to {max(speedups):.2f}x"
+        spread = f"from {min(speedups):.2f}x to {max(speedups):.2f}x"
+        speed = f"{summary['speedup']:.2f}x {speed} in geometric mean of {len(speedups)}, {spread}"
     elif not speed.startswith("absent"):
         speed += " gave no verified result"
     lines = {
         "device": summary["device"] + (": its times say nothing about a GPU" if summary["emulated"] else ""),
         "instances": "{sampled} tried, {compiled} compiled, {timed} screened".format(**summary),
         "failures": ", ".join(f"{count} {status}" for status, count in sorted(summary["failures"].items())) or "none",
-        "problems": f"{summary['verified_problems']} of {len(summary['problems'])} verified, {summary['rows_changed']} rows changed",
+        "problems": f"{summary['verified_problems']} of {len(summary['problems'])} verified",
         "vendor": speed,
-        "library": summary["library"],
+        "library": "{library}, {rows_changed} rows changed".format(**summary),
     }
     if skipped := summary["skipped"]:
         lines["skipped"] = f"{len(skipped)}, such as {skipped[0]}"

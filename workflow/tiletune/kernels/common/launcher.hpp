@@ -78,10 +78,10 @@ struct LauncherAdapter {
 }  // namespace tiletune
 
 // Defines the function `name`, which returns the C launcher of the class given after it.
-#define TILETUNE_DEFINE_LAUNCHER(name, ...)                                                            \
-    extern "C" TILETUNE_EXPORT const tiletune_launcher* name() {                                       \
-        using Adapter = tiletune::LauncherAdapter<__VA_ARGS__, hipStream_t>;                           \
-        static const tiletune_launcher launcher = {#name,            Adapter::supports, Adapter::workspace, \
-                                                   Adapter::prepare, Adapter::launch,   Adapter::destroy};  \
-        return &launcher;                                                                              \
+#define TILETUNE_DEFINE_LAUNCHER(name, ...)                                                                     \
+    extern "C" TILETUNE_EXPORT const tiletune_launcher* name() {                                                \
+        using Adapter = tiletune::LauncherAdapter<__VA_ARGS__, hipStream_t>;                                    \
+        static const tiletune_launcher launcher = {                                                             \
+            #name, Adapter::supports, Adapter::workspace, Adapter::prepare, Adapter::launch, Adapter::destroy}; \
+        return &launcher;                                                                                       \
     }

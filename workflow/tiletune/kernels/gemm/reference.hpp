@@ -18,7 +18,9 @@ __global__ void __launch_bounds__(256) reference_kernel(const Reference<T> refer
 template <class T>
 class Reference : public Launcher {
 public:
-    static bool supports(const tiletune_args& args) { return args.tensor_count == 6 && args.tensors[0].dtype == T::dtype; }
+    static bool supports(const tiletune_args& args) {
+        return args.tensor_count == 6 && args.tensors[0].dtype == T::dtype;
+    }
 
     Reference(const tiletune_args& args, Scratch&)
         : a_(args.tensors[0]),
@@ -54,7 +56,8 @@ private:
 
     static TILETUNE_DEVICE float element(const tiletune_tensor& tensor, int64_t row, int64_t column) {
         if (row >= tensor.size[0] || column >= tensor.size[1]) return 0;
-        return platform::to_float(static_cast<const T*>(tensor.data)[row * tensor.stride[0] + column * tensor.stride[1]]);
+        return platform::to_float(
+            static_cast<const T*>(tensor.data)[row * tensor.stride[0] + column * tensor.stride[1]]);
     }
 
     TILETUNE_DEVICE void compute_tile(int64_t top, int64_t left) const {
@@ -92,7 +95,8 @@ private:
         const double addend = beta_ == 0 ? 0 : beta_ * element(c_, row, column), exact = alpha_ * sum + addend;
         const double magnitude = fabs(alpha_) * (sqrtf(squares) + fabs(sum)) + fabs(addend);
         expected_[row * n_ + column] = exact;
-        tolerance_[row * n_ + column] = float(rounding * fabs(exact) + subnormal + (k_ / 4.0 + 32) * 0x1p-23 * magnitude);
+        tolerance_[row * n_ + column] =
+            float(rounding * fabs(exact) + subnormal + (k_ / 4.0 + 32) * 0x1p-23 * magnitude);
     }
 
     tiletune_tensor a_, b_, c_;

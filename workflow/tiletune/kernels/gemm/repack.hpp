@@ -35,7 +35,8 @@ struct Repacked {
 
     bool launch(hipStream_t stream) const {
         void (*copy)(Operand, Operand) = copy_aligned;
-        return !needed() || platform::launch(copy, item_grid(given.lines * ceil_div(given.length, 8)), stream, given, aligned);
+        return !needed() ||
+               platform::launch(copy, item_grid(given.lines * ceil_div(given.length, 8)), stream, given, aligned);
     }
 };
 

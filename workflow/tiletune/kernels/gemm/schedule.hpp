@@ -24,7 +24,8 @@ struct Schedule {
     // Whether the arithmetic below stays within 32 bits.
     static bool can_count(int64_t tile_rows, int64_t tile_columns, int64_t steps) {
         constexpr double limit = 1 << 30;
-        return double(round_up(tile_rows, GroupM)) * tile_columns * MaxSlices <= limit && double(steps) * MaxSlices <= limit;
+        return double(round_up(tile_rows, GroupM)) * tile_columns * MaxSlices <= limit &&
+               double(steps) * MaxSlices <= limit;
     }
 
     TILETUNE_ANYWHERE int pieces() const { return tile_rows * tile_columns * slices; }
@@ -39,7 +40,9 @@ struct Schedule {
     }
 
 private:
-    TILETUNE_DEVICE int start_of(unsigned slice) const { return MaxSlices == 1 ? steps * slice : steps * slice / slices; }
+    TILETUNE_DEVICE int start_of(unsigned slice) const {
+        return MaxSlices == 1 ? steps * slice : steps * slice / slices;
+    }
 };
 
 }  // namespace tiletune::gemm

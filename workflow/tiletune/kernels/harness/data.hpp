@@ -35,7 +35,8 @@ __global__ void fill_normal(const Buffer buffer, const uint64_t seed) {
     platform::join_stream();
     for_each_item(buffer.copies * buffer.lines * buffer.length, [&](int64_t item) {
         const int64_t line = item / buffer.length;
-        const int64_t place = line / buffer.lines * buffer.copy_stride + line % buffer.lines * buffer.pitch + item % buffer.length;
+        const int64_t place =
+            line / buffer.lines * buffer.copy_stride + line % buffer.lines * buffer.pitch + item % buffer.length;
         static_cast<T*>(buffer.base)[buffer.start + place] = platform::from_float<T>(normal(seed, item));
     });
 }

@@ -84,7 +84,9 @@ HARNESS harness_copy(void* to, const void* from, size_t bytes) {
 
 HARNESS harness_fill_normal(const Buffer* buffer, uint64_t seed) {
     const LaunchShape shape = item_grid(buffer->copies * buffer->lines * buffer->length, 16);
-    return with_type(buffer->dtype, [&](auto type) { return platform::launch(fill_normal<decltype(type)>, shape, stream, *buffer, seed); });
+    return with_type(buffer->dtype, [&](auto type) {
+        return platform::launch(fill_normal<decltype(type)>, shape, stream, *buffer, seed);
+    });
 }
 
 HARNESS harness_judge(const Buffer* buffer, const double* expected, const float* tolerance, Verdict* verdict) {
@@ -105,7 +107,8 @@ HARNESS harness_run(const tiletune_launcher* launcher, const tiletune_args* args
     return error;
 }
 
-HARNESS harness_record(const tiletune_launcher* launcher, const tiletune_args* args, int launches, void* workspace, void** handle) {
+HARNESS harness_record(const tiletune_launcher* launcher, const tiletune_args* args, int launches, void* workspace,
+                       void** handle) {
     Recording* recording = new Recording{launcher, new tiletune_plan[launches], launches, nullptr};
     *handle = recording;
     for (int i = 0; i < launches; ++i)
@@ -114,7 +117,8 @@ HARNESS harness_record(const tiletune_launcher* launcher, const tiletune_args* a
     bool launched = true;
     hipGraph_t graph;
     CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed));
-    for (int i = 0; i < launches && launched; ++i) launched = launcher->launch(recording->plans + i, stream) == TILETUNE_OK;
+    for (int i = 0; i < launches && launched; ++i)
+        launched = launcher->launch(recording->plans + i, stream) == TILETUNE_OK;
     CHECK(hipStreamEndCapture(stream, &graph));
     CHECK(hipGraphInstantiateWithFlags(&recording->graph, graph, 0));
     CHECK(hipGraphDestroy(graph));
@@ -124,7 +128,8 @@ HARNESS harness_record(const tiletune_launcher* launcher, const tiletune_args* a
 // Emptying the cache also keeps the device busy while the host queues the graph.
 HARNESS harness_replay(void* handle, void* zeros, size_t zero_bytes, float* milliseconds) {
     const int64_t count = zero_bytes / 16;
-    if (count && !platform::launch(evict, item_grid(count, 4), stream, static_cast<Raw<16>*>(zeros), count)) return wait(false);
+    if (count && !platform::launch(evict, item_grid(count, 4), stream, static_cast<Raw<16>*>(zeros), count))
+        return wait(false);
     CHECK(hipEventRecord(started, stream));
     CHECK(hipGraphLaunch(static_cast<Recording*>(handle)->graph, stream));
     CHECK(hipEventRecord(stopped, stream));

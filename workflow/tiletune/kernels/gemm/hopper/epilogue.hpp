@@ -21,7 +21,8 @@ public:
 
     TILETUNE_DEVICE explicit BulkStore(unsigned char* buffer) : buffer_(platform::shared_address(buffer)) {}
 
-    TILETUNE_DEVICE void store(const CUtensorMap& map, const Output<T>& output, int top, int left, float (&sums)[Width / 2]) {
+    TILETUNE_DEVICE void store(const CUtensorMap& map, const Output<T>& output, int top, int left,
+                               float (&sums)[Width / 2]) {
         scale(output, top, left, sums);
         const int lane = threadIdx.x % 32;
 #pragma unroll
@@ -61,7 +62,8 @@ private:
         const int last_row = int(output.d.lines) - 1, last_pair = int(output.d.length) - 2;
 #pragma unroll
         for (int sum = 0; sum < Width / 2; sum += 2) {
-            const T* from = output.c.at(lesser(top + strip_row(sum), last_row), lesser(left + strip_column(sum), last_pair));
+            const T* from =
+                output.c.at(lesser(top + strip_row(sum), last_row), lesser(left + strip_column(sum), last_pair));
             const auto pair = bit_cast<Pack<T, 2>>(*reinterpret_cast<const uint32_t*>(from));
             sums[sum] += output.beta * platform::to_float(pair.at[0]);
             sums[sum + 1] += output.beta * platform::to_float(pair.at[1]);
@@ -85,7 +87,8 @@ TILETUNE_DEVICE void store_by_lanes(unsigned char* buffer, const Destination& de
         __syncwarp();
 #pragma unroll
         for (int sum = 0; sum < span / 2; ++sum) {
-            const int place = Swapped ? strip_column(sum) * pitch + strip_row(sum) : strip_row(sum) * pitch + strip_column(sum);
+            const int place =
+                Swapped ? strip_column(sum) * pitch + strip_row(sum) : strip_row(sum) * pitch + strip_column(sum);
             staged[place] = sums[first / 2 + sum];
         }
         __syncwarp();

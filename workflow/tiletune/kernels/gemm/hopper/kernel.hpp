@@ -84,7 +84,9 @@ private:
     static TILETUNE_DEVICE int rank_m() { return rank() % cluster_m; }
     static TILETUNE_DEVICE int rank_n() { return rank() / cluster_m % cluster_n; }
     static TILETUNE_DEVICE int top(const Piece& piece) { return (piece.tile_row * cluster_m + rank_m()) * tile_m; }
-    static TILETUNE_DEVICE int left_edge(const Piece& piece) { return (piece.tile_column * cluster_n + rank_n()) * tile_n; }
+    static TILETUNE_DEVICE int left_edge(const Piece& piece) {
+        return (piece.tile_column * cluster_n + rank_n()) * tile_n;
+    }
 
     static TILETUNE_DEVICE uint32_t stage_address(int stage) {
         return platform::shared_address(platform::shared_memory()) + stage * stage_bytes;
@@ -147,7 +149,8 @@ private:
                 else if (may_bulk_store && bulk_store)
                     bulk.store(d_map, destination.output, top(piece) + row, left_edge(piece), sums[strip]);
                 else
-                    store_by_lanes<tile_n, Config::swap>(buffer, destination, piece.slice, top(piece) + row, left_edge(piece), sums[strip]);
+                    store_by_lanes<tile_n, Config::swap>(buffer, destination, piece.slice, top(piece) + row,
+                                                         left_edge(piece), sums[strip]);
             }
         }
         if constexpr (may_bulk_store) bulk.drain();
@@ -170,7 +173,8 @@ private:
 #pragma unroll
                 for (int strip = 0; strip < strips; ++strip)
                     wgmma<T, Left::k_major, Right::k_major>(sums[strip], rows + Left::descriptor_offset(strip * 64, k),
-                                                            columns + Right::descriptor_offset(0, k), step > 0 || k > 0);
+                                                            columns + Right::descriptor_offset(0, k),
+                                                            step > 0 || k > 0);
             wgmma_commit();
             // This step's products stay in flight while the stage before it goes back to the producer.
             wgmma_wait<1>();

@@ -16,8 +16,9 @@ public:
         constexpr int64_t max_coordinate = (int64_t(1) << 31) - 4096, max_pitch = int64_t(1) << 39;
         const Problem p(args);
         return Problem::fits(args) && p.m < max_coordinate && p.n < max_coordinate && p.k < max_coordinate &&
-               p.a.pitch < max_pitch && p.b.pitch < max_pitch && p.d.pitch < max_pitch && steps(p) >= Config::cluster_k &&
-               K::Work::can_count(tile_rows(p), tile_columns(p), steps(p)) && workspace_is_modest<Gemm>(args);
+               p.a.pitch < max_pitch && p.b.pitch < max_pitch && p.d.pitch < max_pitch &&
+               steps(p) >= Config::cluster_k && K::Work::can_count(tile_rows(p), tile_columns(p), steps(p)) &&
+               workspace_is_modest<Gemm>(args);
     }
 
     Gemm(const tiletune_args& args, Scratch& scratch) : Gemm(Problem(args), scratch) {}
@@ -25,24 +26,32 @@ public:
     bool prepare() {
         if (!platform::allow_shared_memory<kernel<Config>>(K::shared_bytes)) return false;
         const auto& work = parameters_.work;
-        clusters_ = Config::cluster_k > 1 ? work.tile_rows * work.tile_columns : lesser(work.pieces(), resident_clusters());
-        const bool operands = Config::swap ? parameters_.left.prepare(b_.aligned) && parameters_.right.prepare(a_.aligned)
-                                           : parameters_.left.prepare(a_.aligned) && parameters_.right.prepare(b_.aligned);
+        clusters_ =
+            Config::cluster_k > 1 ? work.tile_rows * work.tile_columns : lesser(work.pieces(), resident_clusters());
+        const bool operands = Config::swap
+                                  ? parameters_.left.prepare(b_.aligned) && parameters_.right.prepare(a_.aligned)
+                                  : parameters_.left.prepare(a_.aligned) && parameters_.right.prepare(b_.aligned);
         return operands && clusters_ > 0 &&
-               (!parameters_.bulk_store || encode(parameters_.d_map, parameters_.destination.output.d, K::Bulk::box_length, 16));
+               (!parameters_.bulk_store ||
+                encode(parameters_.d_map, parameters_.destination.output.d, K::Bulk::box_length, 16));
     }
 
     bool launch(hipStream_t stream) const {
-        return a_.launch(stream) && b_.launch(stream) && platform::launch(kernel<Config>, shape(clusters_), stream, parameters_) &&
+        return a_.launch(stream) && b_.launch(stream) &&
+               platform::launch(kernel<Config>, shape(clusters_), stream, parameters_) &&
                parameters_.destination.finish(stream);
     }
 
 private:
     static int64_t tile_rows(const Problem& p) { return ceil_div(Config::swap ? p.n : p.m, K::tile_m * K::cluster_m); }
-    static int64_t tile_columns(const Problem& p) { return ceil_div(Config::swap ? p.m : p.n, K::tile_n * K::cluster_n); }
+    static int64_t tile_columns(const Problem& p) {
+        return ceil_div(Config::swap ? p.m : p.n, K::tile_n * K::cluster_n);
+    }
     static int64_t steps(const Problem& p) { return ceil_div(p.k, K::tile_k); }
 
-    static LaunchShape shape(int clusters) { return {dim3(clusters * K::cluster), K::threads, K::shared_bytes, K::cluster}; }
+    static LaunchShape shape(int clusters) {
+        return {dim3(clusters * K::cluster), K::threads, K::shared_bytes, K::cluster};
+    }
 
     static int resident_clusters() {
         return platform::once_per_device([] {

@@ -17,7 +17,9 @@ TILETUNE_DEVICE void barrier_wait(uint32_t barrier, uint32_t parity) {
     asm volatile(
         "{ .reg .pred done;\n"
         "retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "@!done bra retry; }" ::"r"(barrier), "r"(parity) : "memory");
+        "@!done bra retry; }" ::"r"(barrier),
+        "r"(parity)
+        : "memory");
 }
 
 TILETUNE_DEVICE void barrier_expect(uint32_t barrier, int bytes) {
@@ -49,10 +51,16 @@ TILETUNE_DEVICE Pack<float, 4> load_from_block(uint32_t address, int rank) {
 
 // Makes this block's writes visible to the cluster. `cluster_meet` only waits, which costs less.
 TILETUNE_DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
-TILETUNE_DEVICE void cluster_meet() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
+TILETUNE_DEVICE void cluster_meet() {
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
 
-TILETUNE_DEVICE void named_wait(int name, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory"); }
-TILETUNE_DEVICE void named_signal(int name, int threads) { asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory"); }
+TILETUNE_DEVICE void named_wait(int name, int threads) {
+    asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
+TILETUNE_DEVICE void named_signal(int name, int threads) {
+    asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
 
 template <int Registers>
 TILETUNE_DEVICE void shrink_registers() {
@@ -71,26 +79,38 @@ TILETUNE_DEVICE bool elect() {
     return elected;
 }
 
-TILETUNE_DEVICE void prefetch_map(const CUtensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+TILETUNE_DEVICE void prefetch_map(const CUtensorMap& map) {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
 
 TILETUNE_DEVICE void prefetch_box(const CUtensorMap& map, int offset, int line) {
-    asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(offset), "r"(line) : "memory");
+    asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(offset), "r"(line)
+                 : "memory");
 }
 
 TILETUNE_DEVICE void load_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier) {
-    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
-                 ::"r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier) : "memory");
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
+            to),
+        "l"(&map), "r"(offset), "r"(line), "r"(barrier)
+        : "memory");
 }
 
-TILETUNE_DEVICE void multicast_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier, uint16_t blocks) {
-    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-                 " [%0], [%1, {%2, %3}], [%4], %5;"
-                 ::"r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier), "h"(blocks) : "memory");
+TILETUNE_DEVICE void multicast_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier,
+                                   uint16_t blocks) {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+        " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
+        "l"(&map), "r"(offset), "r"(line), "r"(barrier), "h"(blocks)
+        : "memory");
 }
 
 TILETUNE_DEVICE void store_box(const CUtensorMap& map, int offset, int line, uint32_t from) {
-    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];\n"
-                 "cp.async.bulk.commit_group;" ::"l"(&map), "r"(offset), "r"(line), "r"(from) : "memory");
+    asm volatile(
+        "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];\n"
+        "cp.async.bulk.commit_group;" ::"l"(&map),
+        "r"(offset), "r"(line), "r"(from)
+        : "memory");
 }
 
 // Waits until all but this thread's latest `Pending` stores have read their shared memory.
@@ -103,8 +123,9 @@ TILETUNE_DEVICE void wait_for_stores() {
 TILETUNE_DEVICE void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 TILETUNE_DEVICE void store_matrices(uint32_t to, const uint32_t (&pairs)[4]) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-                 ::"r"(to), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]) : "memory");
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(pairs[0]),
+                 "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+                 : "memory");
 }
 
 }  // namespace tiletune::gemm::hopper::ptx

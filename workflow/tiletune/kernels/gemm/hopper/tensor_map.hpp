@@ -45,7 +45,8 @@ struct OperandLoader {
         return encode(map, matrix, 64, box_lines);
     }
 
-    TILETUNE_DEVICE void load(uint32_t tile, int first, int first_k, int share, uint16_t sharers, uint32_t barrier) const {
+    TILETUNE_DEVICE void load(uint32_t tile, int first, int first_k, int share, uint16_t sharers,
+                              uint32_t barrier) const {
         for_my_boxes(first, first_k, share, [&](int place, int offset, int line) {
             if constexpr (Sharers == 1)
                 ptx::load_box(tile + place, map, offset, line, barrier);
@@ -76,7 +77,8 @@ private:
                 visit(place, first_k + k, first + skipped);
             } else {
 #pragma unroll
-                for (int index = 0; index < Extent; index += 64) visit(place + index * 128, first + index, first_k + k + skipped);
+                for (int index = 0; index < Extent; index += 64)
+                    visit(place + index * 128, first + index, first_k + k + skipped);
             }
         }
     }

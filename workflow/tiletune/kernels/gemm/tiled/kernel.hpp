@@ -45,7 +45,8 @@ public:
         // HIP counts the threads along one dimension of a grid in 32 bits.
         const int rows = int(ceil_div(work_.pieces(), 1 << 20));
         const dim3 grid(unsigned(ceil_div(work_.pieces(), rows)), rows);
-        return platform::launch(kernel<Gemm>, {grid, threads, shared_bytes}, stream, *this) && destination_.finish(stream);
+        return platform::launch(kernel<Gemm>, {grid, threads, shared_bytes}, stream, *this) &&
+               destination_.finish(stream);
     }
 
     TILETUNE_DEVICE void run() const {
@@ -85,10 +86,16 @@ private:
     static TILETUNE_DEVICE int wave() { return threadIdx.x % threads / Instruction::wave_size; }
 
     // Waves interleave along m, which makes each repeat of all waves one band.
-    static TILETUNE_DEVICE int first_row(int repeat) { return repeat * band_rows + wave() / Config::warp_n * Instruction::m; }
-    static TILETUNE_DEVICE int first_column(int repeat) { return (wave() % Config::warp_n * repeats_n + repeat) * Instruction::n; }
+    static TILETUNE_DEVICE int first_row(int repeat) {
+        return repeat * band_rows + wave() / Config::warp_n * Instruction::m;
+    }
+    static TILETUNE_DEVICE int first_column(int repeat) {
+        return (wave() % Config::warp_n * repeats_n + repeat) * Instruction::n;
+    }
 
-    static TILETUNE_DEVICE TileA tile_a(int stage) { return {reinterpret_cast<T*>(platform::shared_memory()) + stage * stage_elements}; }
+    static TILETUNE_DEVICE TileA tile_a(int stage) {
+        return {reinterpret_cast<T*>(platform::shared_memory()) + stage * stage_elements};
+    }
     static TILETUNE_DEVICE TileB tile_b(int stage) { return {tile_a(stage).data + TileA::elements}; }
 
     TILETUNE_DEVICE void accumulate(const Piece& piece, Sums& sums) const {

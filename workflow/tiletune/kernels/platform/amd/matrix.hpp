@@ -64,10 +64,10 @@ struct Mfma : SquareInstruction<T, M, K, 64, M * K / 64> {
 
     template <class Operand, class Accumulator>
     static TILETUNE_DEVICE void multiply(const Operand& a, const Operand& b, Accumulator& sum) {
-#define TILETUNE_MFMA(size, depth, half_name, brain_name, BrainLane)                                 \
-    if constexpr (M == size && K == depth && is_fp16<T>)                                             \
-        TILETUNE_ISSUE(__builtin_amdgcn_mfma_f32_##half_name, _Float16, , 0, 0, 0);                  \
-    else if constexpr (M == size && K == depth)                                                      \
+#define TILETUNE_MFMA(size, depth, half_name, brain_name, BrainLane)                \
+    if constexpr (M == size && K == depth && is_fp16<T>)                            \
+        TILETUNE_ISSUE(__builtin_amdgcn_mfma_f32_##half_name, _Float16, , 0, 0, 0); \
+    else if constexpr (M == size && K == depth)                                     \
         TILETUNE_ISSUE(__builtin_amdgcn_mfma_f32_##brain_name, BrainLane, , 0, 0, 0);
         TILETUNE_MFMA(16, 16, 16x16x16f16, 16x16x16bf16_1k, short)
         TILETUNE_MFMA(32, 8, 32x32x8f16, 32x32x8bf16_1k, short)

@@ -21,10 +21,10 @@ struct MmaSync {
     static TILETUNE_DEVICE A load_a(const Tile& tile, int first, int first_k, int lane) {
         const int index = first + lane / 8 % 2 * 8, depth = first_k + lane / 16 * 8, line = lane % 8;
         A blocks;
-#define TILETUNE_LDMATRIX(transpose, pointer)                                                         \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4" transpose ".shared.b16 {%0, %1, %2, %3}, [%4];"      \
-                 : "=r"(blocks.at[0]), "=r"(blocks.at[1]), "=r"(blocks.at[2]), "=r"(blocks.at[3])     \
-                 : "r"(shared_address(pointer))                                                       \
+#define TILETUNE_LDMATRIX(transpose, pointer)                                                     \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" transpose ".shared.b16 {%0, %1, %2, %3}, [%4];"  \
+                 : "=r"(blocks.at[0]), "=r"(blocks.at[1]), "=r"(blocks.at[2]), "=r"(blocks.at[3]) \
+                 : "r"(shared_address(pointer))                                                   \
                  : "memory")
         if constexpr (Tile::k_major)
             TILETUNE_LDMATRIX("", tile.at(index + line, depth));
@@ -40,9 +40,10 @@ struct MmaSync {
     }
 
     static TILETUNE_DEVICE void multiply(const A& a, const B& b, Accumulator& sum) {
-#define TILETUNE_MMA(type)                                                                              \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                                  \
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                               \
+#define TILETUNE_MMA(type)                                                                               \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                           \
+        ".f32 "                                                                                          \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                \
         : "+f"(sum[4 * half]), "+f"(sum[4 * half + 1]), "+f"(sum[4 * half + 2]), "+f"(sum[4 * half + 3]) \
         : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[half]), "r"(b.at[half + 2]))
 #pragma unroll

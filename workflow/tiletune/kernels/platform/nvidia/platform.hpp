@@ -72,7 +72,8 @@ class LaunchConfig : public cudaLaunchConfig_t {
 public:
     LaunchConfig(const LaunchShape& shape, hipStream_t on)
         : cudaLaunchConfig_t{shape.grid, dim3(shape.threads), size_t(shape.shared_bytes), on, attributes_, 0} {
-        if (kernels_overlap) add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
+        if (kernels_overlap)
+            add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
         if (shape.cluster > 1) add(cudaLaunchAttributeClusterDimension).clusterDim = {unsigned(shape.cluster), 1, 1};
     }
     LaunchConfig(const LaunchConfig&) = delete;
@@ -105,8 +106,9 @@ int once_per_device(Ask ask) {
 
 template <auto Kernel>
 bool allow_shared_memory(int bytes) {
-    return once_per_device(
-        [=] { return cudaFuncSetAttribute(Kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes) == cudaSuccess; });
+    return once_per_device([=] {
+        return cudaFuncSetAttribute(Kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes) == cudaSuccess;
+    });
 }
 
 inline void architecture(const hipDeviceProp_t& device, char* name, size_t size) {

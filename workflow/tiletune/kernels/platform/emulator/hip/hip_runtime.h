@@ -24,6 +24,7 @@ Integer atomicAdd(Integer* address, Integer value) {
 template <class Integer>
 Integer atomicMin(Integer* address, Integer value) {
     Integer old = __atomic_load_n(address, __ATOMIC_SEQ_CST);
-    while (value < old && !__atomic_compare_exchange_n(address, &old, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {}
+    while (value < old &&
+           !__atomic_compare_exchange_n(address, &old, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {}
     return old;
 }

@@ -1,0 +1,116 @@
+"""Checks the yardstick and the library from outside the harness, with PyTorch's tensors, graphs and timers.
+
+For each shape it times torch.mm, the vendor launcher that tiletune compares against, and Library.gemm, in turns on
+the same rotating buffers. Usage: python benchmarks/against_torch.py SHAPES LIBRARY
+"""
+
+import ctypes
+import math
+import statistics
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tiletune import Library, abi
+from tiletune.bench.device import load_globally
+from tiletune.bench.harness import build_harness
+from tiletune.build.toolchain import find_toolchain
+from tiletune.config import Config
+from tiletune.formats.shapes import read_shapes
+from tiletune.library.arrays import TorchArrays
+from tiletune.problem import Problem
+from tiletune.store import Store
+from tiletune.targets import find_target
+
+ROTATED_BYTES, SAMPLES = 256 << 20, 15
+Gemm = Callable[[Any, Any, Any], object]
+
+
+def operands(problem: Problem) -> tuple[Any, Any, Any]:
+    def matrix(rows: int, columns: int, order: str) -> Any:
+        dtype = torch.float16 if problem.dtype == "fp16" else torch.bfloat16
+        stored = torch.randn((rows, columns) if order == "r" else (columns, rows), dtype=dtype, device="cuda")
+        return stored if order == "r" else stored.T
+
+    m, n, k = problem.m, problem.n, problem.k
+    return matrix(m, k, problem.layout[0]), matrix(k, n, problem.layout[1]), matrix(m, n, "r")
+
+
+def vendor_gemm(module: str, problem: Problem, workspace: Any) -> Gemm:
+    launcher = abi.load_launcher(module, f"vendor_{problem.variant}")
+    prepare = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(launcher.prepare)
+    launch = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 2)(launcher.launch)
+
+    def gemm(a: Any, b: Any, out: Any) -> None:
+        arrays, plan = TorchArrays(a), ctypes.create_string_buffer(4096)
+        args = abi.args(
+            [arrays.describe(a, "a"), arrays.describe(b, "b"), abi.Tensor(), arrays.describe(out, "out")], (1, 0)
+        )
+        if prepare(ctypes.byref(args), workspace.data_ptr(), plan) or launch(plan, arrays.stream()):
+            raise RuntimeError(f"the vendor library refused {problem}")
+
+    return gemm
+
+
+def times_us(problem: Problem, gemms: list[Gemm]) -> list[float]:
+    copy_bytes = 2 * (problem.m * problem.k + problem.k * problem.n + problem.m * problem.n)
+    copies = [operands(problem) for _ in range(1 + math.ceil(ROTATED_BYTES / copy_bytes))]
+    a, b, out = copies[-1]
+    expected, stream, graphs = a.float() @ b.float(), torch.cuda.Stream(), []
+    for gemm in gemms:
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            gemm(a, b, out)
+        graphs.append(torch.cuda.CUDAGraph())
+        with torch.cuda.graph(graphs[-1], stream=stream):
+            for copy in copies:
+                gemm(*copy)
+        out.fill_(math.nan)
+        graphs[-1].replay()
+        if not (out.float() - expected).norm() / expected.norm() < 4e-3:
+            raise RuntimeError(f"a wrong result for {problem}")
+
+    samples: list[list[float]] = [[] for _ in gemms]
+    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    for turn in range(SAMPLES * len(gemms)):
+        index = (turn + turn // len(gemms)) % len(gemms)
+        graphs[index].replay()  # keeps the device busy while the timed replay is queued
+        start.record()
+        graphs[index].replay()
+        stop.record()
+        stop.synchronize()
+        samples[index].append(1000 * start.elapsed_time(stop) / len(copies))
+    return [statistics.median(values) for values in samples]
+
+
+def main(shapes: str, folder: str) -> None:
+    library = Library.load(folder)
+    target = find_target(library.target)
+    toolchain = find_toolchain(target, Config().compiler(target))
+    with redirect_stdout(sys.stderr):
+        harness = build_harness(toolchain, Store("store", library.target))
+    vendor, module = next(iter(harness.vendors.items()))
+    load_globally(vendor, harness.library_folders)
+    workspace = torch.zeros(33 << 20, dtype=torch.uint8, device="cuda")
+
+    rows = []
+    print("problem,torch_us,vendor_us,library_us")
+    for problem in read_shapes([Path(shapes)]):
+        gemms: list[Gemm] = [
+            lambda a, b, out: torch.mm(a, b, out=out),
+            vendor_gemm(module, problem, workspace),
+            library.gemm,
+        ]
+        rows.append(times_us(problem, gemms))
+        print(problem, *(f"{time:.2f}" for time in rows[-1]), sep=",")
+    for name, column in ((vendor, 1), ("the library", 2)):
+        speed = statistics.geometric_mean(row[0] / row[column] for row in rows)
+        print(f"{name}: {speed:.3f} times torch.mm's speed on {torch.cuda.get_device_name()}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,16 @@
+import pytest
+from hypothesis import settings
+
+from pipeline import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty working folder, whose name a careless shell command would trip over."""
+    folder = tmp_path / "my project's files"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return Project(folder)

@@ -1,0 +1,122 @@
+"""Builds and runs chosen instances with the product's own parts, outside Snakemake."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pipeline import tiled_space
+from tiletune.bench.harness import build_harness
+from tiletune.bench.supervisor import Supervisor
+from tiletune.bench.worker import Candidate
+from tiletune.build.binaries import BATCH, build_module
+from tiletune.build.codegen import instance_source
+from tiletune.build.toolchain import find_toolchain, locate_compiler
+from tiletune.config import Config
+from tiletune.library.logic import Logic, Row
+from tiletune.library.package import write_library
+from tiletune.ops import OPS
+from tiletune.problem import Problem, alignment_of
+from tiletune.space import enumerate_variant, read_space
+from tiletune.store import Store
+from tiletune.targets import find_target, installed_architectures
+from tiletune.validate import start_run
+
+ROOT = Path(__file__).resolve().parents[1]
+FIXTURES = Path(__file__).parent / "fixtures"
+GEMM = OPS["gemm_universal"]
+AMD_ARCHITECTURES = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
+
+
+def toolchain_or_skip(name, flags=()):
+    target = find_target(name)
+    toolchain = find_toolchain(target, {"path": locate_compiler(target, None), "flags": list(flags)})
+    if toolchain.compiler is None:
+        # CI promises these compilers, so a skip there would hide a broken set-up.
+        missing = pytest.fail if os.environ.get("TILETUNE_REQUIRE_COMPILERS") else pytest.skip
+        missing(f"{toolchain.target.platform.program} is not installed")
+    return toolchain
+
+
+def gpu_or_skip():
+    if not installed_architectures():
+        pytest.skip("no GPU")
+    return toolchain_or_skip(installed_architectures()[0])
+
+
+def gemm_problem(variant, m, n, k, **more):
+    lengths = k if variant.layout[0] == "r" else m, n if variant.layout[1] == "r" else k
+    return Problem(*variant, m, n, k, **{"alignment": alignment_of(variant.dtype, *lengths), **more})
+
+
+def tiled_instance(variant, **axes):
+    return GEMM.families["tiled"].instance(variant, json.loads(tiled_space(**axes))["families"]["tiled"]["axes"])
+
+
+def new_run(target, name="first", **config):
+    """A run in the current folder."""
+    target = find_target(target)
+    return start_run(name, target, Config(overrides=config).for_target(target))
+
+
+def library_with(target, winners):
+    """Builds a library in the current folder from a synthetic table of winners by problem."""
+    run = new_run(target)
+    rows = {
+        problem: Row(problem, kernel, 1.0, 0.0, None, "synthetic", "none", "none", run.build_of(kernel))
+        for problem, kernel in winners.items()
+    }
+    return write_library(run, Logic(run.target, rows), Path("versions"), threads=os.cpu_count())
+
+
+def covering_instances(target, family, at_least=0, seed=0):
+    """Instances from the default space that between them take every feasible value of every axis, in all variants."""
+    space = read_space(ROOT / "config/spaces/gemm_universal.yaml", GEMM)
+    space["families"] = {family: space["families"][family]}
+    pools = [enumerate_variant(space, variant, target)[0][0] for variant in GEMM.variants]
+    rng = np.random.default_rng(seed)
+    unseen = {(axis, rank) for pool in pools for axis, ranks in enumerate(pool.ranks.T) for rank in np.unique(ranks)}
+    chosen = []
+    while unseen or len(chosen) < max(at_least, len(pools)):
+        pool = pools[len(chosen) % len(pools)]
+        row = max(rng.integers(len(pool), size=200), key=lambda row: len(unseen & set(enumerate(pool.ranks[row]))))
+        unseen -= set(enumerate(pool.ranks[row]))
+        chosen.append(pool.instance(row))
+    return sorted(set(chosen))
+
+
+def build_candidates(toolchain, instances, folder):
+    def build(first):
+        batch = instances[first : first + BATCH]
+        source = "\n".join(instance_source(instance, toolchain.target) for instance in batch)
+        module = build_module(toolchain, source, folder / f"{batch[0].name}.so")
+        return {instance: Candidate(instance.name, str(module), instance.name) for instance in batch}
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return {
+            key: value for batch in pool.map(build, range(0, len(instances), BATCH)) for key, value in batch.items()
+        }
+
+
+def supervisor_for(toolchain, folder, timeout=120):
+    return Supervisor(build_harness(toolchain, Store(folder, toolchain.target.name)), timeout)
+
+
+def verify_all(supervisor, candidates, cases_of):
+    """Returns every failure, and the instances that no case ran."""
+    failures, ran = [], set()
+    for variant in sorted({instance.variant for instance in candidates}):
+        for case in cases_of(variant):
+            supervisor.load(case)
+            for instance, candidate in candidates.items():
+                if instance.variant != variant or len(failures) >= 10:
+                    continue
+                outcome = supervisor.verify(candidate)
+                if outcome.status == "ok":
+                    ran.add(instance)
+                elif outcome.status != "unsupported":
+                    failures.append(f"{instance.name} on {case.problem}: {outcome.status}, {outcome.detail}")
+    return failures, sorted(instance.name for instance in candidates.keys() - ran)

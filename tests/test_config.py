@@ -1,0 +1,161 @@
+"""What users write, and what they are told when it is wrong."""
+
+import os
+import re
+import sys
+
+import pytest
+
+from pipeline import tiled_space
+from support import ROOT, new_run
+from tiletune import targets
+from tiletune.config import Config
+from tiletune.errors import InputError
+from tiletune.formats.documents import load_schema
+from tiletune.plan import Plan
+
+SPACE = "config/spaces/gemm_universal.yaml"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fragments"),
+    [
+        ("config/config.yaml", "budgte: 10", ["unknown key 'budgte'", "10", "Did you mean 'budget'?"]),
+        ("config/config.yaml", "benchmark: {finalist: 2}", ["'benchmark.finalist'", "'finalists'"]),
+        ("config/config.yaml", "rounds: three", ["'rounds' is 'three'", "a whole number"]),
+        ("config/config.yaml", "rounds: true", ["'rounds' is True"]),
+        ("config/config.yaml", "budget: 2.5", ["'budget' is 2.5"]),
+        ("config/config.yaml", "budget: -1", ["'budget' is -1"]),
+        ("config/config.yaml", "budget: dialy", ["'budget'", "'dialy'", "Did you mean 'daily'?"]),
+        ("config/config.yaml", "target: [gfx942, gxf950]", ["'target'", "'gxf950'", "Did you mean 'gfx950'?"]),
+        ("config/config.yaml", "ops: gemm_univrsal", ["'ops'", "Did you mean 'gemm_universal'?"]),
+        ("config/config.yaml", "run: ../up", ["'run' is '../up'", "letters"]),
+        ("config/config.yaml", "compile: {timeout_s: .nan}", ["'compile.timeout_s' is 'nan'"]),
+        ("config/config.yaml", "benchmark: {skip_ratio: 0.5}", ["'benchmark.skip_ratio' is 0.5"]),
+        ("config/config.yaml", 'compilers: {cxx: {flags: "-DX=\'"}}', ["'compilers'", "quotation"]),
+        ("config/config.yaml", "compilers: {cxx: {path: /no/such}}", ["'compilers'", "'/no/such'"]),
+        ("config/config.yaml", "budget: 1\nbudget: 2", ["line 2", "twice"]),
+        ("config/config.yaml", "budget: 1\n\trounds: 2", ["line 2"]),
+        ("config/config.yaml", "- budget", ["a set of keys"]),
+        ("config/op_weights.json", '{"weights": {"gemm": 1}}', ["no entry", "'gemm_universal'"]),
+        ("config/op_weights.json", '{"weights": {"gemm_universal": "high"}}', ["'weights.gemm_universal' is 'high'"]),
+        ("config/op_weights.json", '{"weights": {"gemm_universal": 1, "gemm_universal": 2}}', ["twice"]),
+        ("config/op_weights.json", '{\n"weights": {,}}', ["line 2"]),
+        (SPACE, tiled_space(stage=2), ["unknown axis 'stage'", "Did you mean 'stages'?"]),
+        (SPACE, tiled_space(lds="swizled"), ["'swizled'", "Did you mean 'swizzled'?"]),
+        (SPACE, tiled_space(tile_m=[32, 0]), ["tile_m has 0"]),
+        (SPACE, tiled_space(tile_m=True), ["tile_m has True"]),
+        (SPACE, tiled_space(tile_m=24), ["no instance", "the rule waves_divide_tile"]),
+        (SPACE, tiled_space(**{f"tile_{axis}": list(range(1, 700)) for axis in "mnk"}), ["the limit is 200,000,000"]),
+        (SPACE, "families: {tiles: {axes: {}}}", ["Did you mean 'tiled'?"]),
+        (SPACE, "families: {tiled: {axes: {}}}", ["'tile_m' is missing"]),
+    ],
+)
+def test_a_mistake_names_the_file_the_place_and_the_cause(project, name, text, fragments):
+    project.write(name, text)
+    with pytest.raises(InputError) as caught:
+        Plan([], {} if "target" in text else {"target": "emu-gfx942"})
+    assert str(caught.value).startswith(name)
+    assert [fragment for fragment in fragments if fragment not in str(caught.value)] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--config", "budgte=3"], "--config: unknown key 'budgte' (set to 3). Did you mean 'budget'?"),
+        (["--configfile", "other.yaml"], "other.yaml: 'rounds' is [1], but must be a whole number."),
+        (["--config", "shapes=absent.csv"], "absent.csv: No such file or directory."),
+    ],
+)
+def test_the_pipeline_exits_with_2_and_one_message_before_any_job(project, arguments, message):
+    project.write("other.yaml", "rounds: [1]")
+    lines = project.call("run", "daily", *arguments, status=2).stderr.splitlines()
+    assert lines[-1].endswith(message)
+    assert len(lines) <= 2  # Snakemake first names its profile
+    assert not (project.folder / "results").exists()
+
+
+def test_later_layers_override_earlier_ones_key_by_key(project):
+    project.write(
+        "config/config.yaml", "\ufeffrun: 2026-01-02\r\nrounds:\r\nbenchmark: {finalists: 5, timeout_s: 1e1}\r\n"
+    )
+    config = Config(
+        [project.write("more.json", '{"budget": 7, "target": "gfx942:xnack-"}')], {"benchmark": {"finalists": "2"}}
+    )
+    assert (config.run_name(), config.values["budget"], config.values["rounds"]) == ("2026-01-02", 7, 1)
+    assert [config.values["benchmark"][key] for key in ("finalists", "timeout_s", "final_samples")] == [2, 10, 15]
+    assert [target.name for target in config.targets()] == ["gfx942"]
+    assert Config(overrides={"run": "1.10"}).run_name() == "1.10"
+
+
+def test_defaults_follow_the_target(project):
+    gpu, emulator = (new_run(target).settings for target in ("gfx942", "emu-gfx942"))
+    assert (gpu["budget"], len(gpu["problems"])) == (8000, 36)
+    assert (emulator["budget"], len(emulator["problems"])) == (32, 8)
+
+
+def test_the_compiler_comes_from_the_config_then_rocm_path_then_path(project, monkeypatch):
+    for place in ("named", "rocm", "path"):
+        project.write(f"{place}/bin/hipcc", f"#!/bin/sh\necho {place} 1.2.3").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{project.folder}/path/bin:{os.environ['PATH']}")
+    monkeypatch.delenv("ROCM_PATH", raising=False)
+    on_path = new_run("gfx942")
+    monkeypatch.setenv("ROCM_PATH", str(project.folder / "rocm"))
+    runs = [on_path, new_run("gfx942"), new_run("gfx942", compilers={"hipcc": {"path": "named/bin/hipcc"}})]
+    assert [run.toolchain.version for run in runs] == ["path 1.2.3", "rocm 1.2.3", "named 1.2.3"]
+    runs.append(new_run("gfx942", compilers={"hipcc": {"flags": "-DA='b c' -g"}}))
+    assert runs[-1].toolchain.flags[-2:] == ["-DA=b c", "-g"]
+    assert len({run.builds["gemm_universal/tiled"] for run in runs}) == 4
+
+
+@pytest.mark.skipif(os.path.exists("/opt/rocm"), reason="ROCm is installed in its usual place")
+def test_only_the_stages_that_compile_need_the_compiler(project, monkeypatch):
+    for tool in ("bash", "sh"):
+        (project.folder / tool).symlink_to(f"/bin/{tool}")
+    monkeypatch.setenv("PATH", f"{project.folder}:{os.path.dirname(sys.executable)}")
+    monkeypatch.delenv("ROCM_PATH", raising=False)
+    project.run("codegen", target="gfx950", budget=3)
+    assert len(list(project.folder.glob("results/first/gfx950/round0/sources/*.hip"))) == 3
+    assert "needs hipcc" in project.run("compile", target="gfx950", budget=3, status=2).stderr
+
+
+def test_a_bad_flag_stops_the_run_instead_of_failing_every_kernel(project):
+    done = project.run("compile", budget=2, compilers="{cxx: {flags: --no-such-flag}}", status=1)
+    assert "Check its version and flags" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not list(project.folder.glob("store/**/binary.json"))
+
+
+@pytest.mark.parametrize(
+    "stage", ["validate", "enumerate", "allocate", "sample", "codegen", "compile", "benchmark", "merge", "report"]
+)
+def test_each_stage_is_a_target(project, stage):
+    planned = project.run(stage, "--dry-run").stdout
+    assert re.search(rf"rule {stage}_\w+:\n(.+\n)*? +log: ", planned)
+
+
+def test_amd_cards_are_recognised(project):
+    for node, version in enumerate([0, 90010, 90402, 120001]):
+        project.write(f"nodes/{node}/properties", f"simd_count 4\ngfx_target_version {version}\n")
+    assert targets._amd_architectures(project.folder / "nodes") == ["gfx90a", "gfx942", "gfx1201"]
+
+
+def test_init_writes_a_valid_config_once_and_doctor_finds_the_host_compiler(project):
+    project.call("init")
+    path = project.folder / "config/config.yaml"
+    uncommented = re.sub(r"^# (?=\w+:| )", "", path.read_text(), flags=re.MULTILINE)
+    path.write_text(uncommented)
+    assert Config().values["target"] == "gfx942"
+    assert "exists already" in project.call("init", status=2).stderr
+    assert path.read_text() == uncommented
+    path.unlink()
+    assert "g++,found" in project.call("doctor").stdout
+
+
+def test_the_docs_name_every_key():
+    def keys(schema, prefix=""):
+        for key, part in schema["properties"].items():
+            yield from keys(part, f"{key}.") if "properties" in part and key != "compilers" else [prefix + key]
+
+    page = (ROOT / "docs/configuration.md").read_text()
+    assert [key for key in keys(load_schema("config")) if f"`{key}" not in page] == []

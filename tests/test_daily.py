@@ -1,0 +1,101 @@
+"""The whole pipeline in the emulator. The tests share one folder and its store."""
+
+import csv
+import shutil
+
+import pytest
+
+from pipeline import SHAPES, Project, tiled_space
+from tiletune.library.logic import read_library
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("daily run"))
+    project.write("my {shapes}.csv", SHAPES + "8,8,8,fp32,rcr\n4096,4096,4096,fp16,rcr\n")
+    project.write("config/spaces/gemm_universal.yaml", tiled_space(vector=[1, 8], stages=[1, 2], split_k=[1, 2]))
+    project.write("config/config.yaml", "shapes: my {shapes}.csv\nbudget: 5\nrounds: 2\n")
+    project.first_output = project.run("daily").stderr
+    project.first_summary = project.json("summary")
+    return project
+
+
+def stored_binaries(project):
+    return {path: path.stat().st_mtime_ns for path in (project.folder / "store").rglob("*.so")}
+
+
+def screened_results(project):
+    lines = [line for path in (project.folder / "store").rglob("*.jsonl") for line in path.read_text().splitlines()]
+    return sorted(line for line in lines if '"stage": "screen"' in line)
+
+
+def test_the_budget_is_spent_and_every_file_is_written(tuned):
+    assert (tuned.first_summary["compiled"], tuned.first_summary["timed"]) == (5, 5)
+    assert len(set(tuned.chosen())) == 5
+    assert {path.stem for path in tuned.results().glob("round*/sources/*.hip")} == set(tuned.chosen())
+    rows = tuned.measurements()
+    assert {"op", "kernel", "m", "n", "k", "batch", "dtype", "layout", "status", "time_us"} <= rows[0].keys()
+    assert {row["status"] for row in rows} == {"ok"}
+    assert all(float(row["time_us"]) > 0 for row in rows)
+    assert "say nothing about a GPU" in (tuned.results() / "report.html").read_text()
+    for name in ("logic.yaml", "libtiletune.so", "include/tiletune.h", "src/dispatch.hip"):
+        assert (tuned.library / name).is_file()
+
+
+def test_the_run_ends_with_a_table_that_names_what_it_skipped(tuned):
+    assert "5 tried, 5 compiled, 5 screened" in tuned.first_output
+    assert "absent" in tuned.first_output
+    wrong_type, too_large = tuned.first_summary["skipped"]
+    assert wrong_type.startswith("8x8x8 fp32 rcr")
+    assert too_large.startswith("4096x4096x4096 fp16 rcr")
+
+
+def test_a_second_daily_does_nothing(tuned):
+    tuned.run("daily")
+    assert "Nothing to be done" in tuned.run("daily").stderr
+
+
+@pytest.mark.parametrize("stage", ["compile", "validate"])
+def test_forcing_a_stage_repeats_its_jobs_but_no_stored_work(tuned, stage):
+    before = tuned.chosen(), stored_binaries(tuned), screened_results(tuned)
+    log = tuned.run("daily", "-R", stage).stderr
+    assert "rule compile_shard" in log
+    assert "rule benchmark_final" in log
+    assert tuned.work_done() == (0, 0)
+    assert (tuned.chosen(), stored_binaries(tuned), screened_results(tuned)) == before
+
+
+def test_compare_goes_through_the_dispatcher(tuned):
+    shapes = tuned.write("compare.csv", SHAPES + "5,7,9,bf16,ccr\n5,7,9,int8,ccr\n")
+    done = tuned.call("compare", shapes, "--library", tuned.library)
+    exact, _, general, untunable = csv.DictReader(done.stdout.splitlines())
+    rows = read_library(tuned.library).rows
+    assert exact["kernel"] == next(row.kernel.name for problem, row in rows.items() if problem.m == 48)
+    assert general["kernel"].startswith("gemm_universal_bf16_ccr")
+    assert float(general["time_us"]) > 0
+    assert general["vendor_us"] == untunable["time_us"] == ""
+    assert "5x7x9 int8 ccr: unsupported" in done.stderr
+
+
+def test_a_deleted_library_is_made_again(tuned):
+    shutil.rmtree(tuned.folder / "library")
+    tuned.run("daily")
+    assert len(read_library(tuned.library).rows) == 2
+
+
+def test_later_runs_try_only_what_is_new_and_keep_earlier_rows(tuned, tmp_path):
+    project = Project(shutil.copytree(tuned.folder, tmp_path / "moved", symlinks=True))
+    shapes = project.write("two.csv", SHAPES)
+    project.run("daily", run="second", shapes=shapes, budget="weekly")
+    assert project.work_done("second") == (3, 3)
+    assert len({*project.chosen(), *project.chosen("second")}) == 8
+
+    before = stored_binaries(project), screened_results(project)
+    project.run("daily", run="third", shapes=shapes)
+    assert (project.chosen("third"), project.work_done("third")) == ([], (0, 0))
+    assert (stored_binaries(project), screened_results(project)) == before
+    assert project.json("summary", "third")["verified_problems"] == 2
+
+    project.run("daily", run="fourth", shapes=project.write("new.csv", "m,n,k,dtype\n16,24,64,fp16\n"), budget=2)
+    assert project.work_done("fourth") == (0, 2)
+    assert sorted(problem.m for problem in read_library(project.library).rows) == [16, 33, 48]

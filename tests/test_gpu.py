@@ -1,0 +1,137 @@
+"""The kernels on a real GPU, when there is one."""
+
+import contextlib
+import pickle
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import (
+    GEMM,
+    build_candidates,
+    covering_instances,
+    gemm_problem,
+    gpu_or_skip,
+    library_with,
+    supervisor_for,
+    tiled_instance,
+    verify_all,
+)
+from tiletune import Library
+from tiletune.bench.harness import build_harness
+from tiletune.ops.base import Case, Operand
+from tiletune.problem import Variant
+from tiletune.store import Store
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("gpu")
+
+
+@pytest.fixture(scope="module", params=list(GEMM.families))
+def family(request, folder):
+    toolchain = gpu_or_skip()
+    if not GEMM.families[request.param].runs_on(toolchain.target):
+        pytest.skip(f"the {request.param} family does not run on {toolchain.target.name}")
+    instances = covering_instances(toolchain.target, request.param, at_least=96)
+    return request.param, toolchain, build_candidates(toolchain, instances, folder)
+
+
+def test_ragged_problems(family, folder):
+    _, toolchain, candidates = family
+    rng = np.random.default_rng(1)
+
+    def cases(variant):
+        sizes = [
+            (1, 1, 1),
+            (1, 520, 2056),
+            (520, 1, 2056),
+            *rng.integers(1, 1500, (2, 3)),
+            *rng.integers(1, 300, (2, 3)) * 8,
+        ]
+        return [
+            *GEMM.probes(variant, toolchain.target),
+            *(GEMM.case(gemm_problem(variant, *map(int, mnk))) for mnk in sizes),
+        ]
+
+    with supervisor_for(toolchain, folder, timeout=5) as supervisor:
+        assert verify_all(supervisor, candidates, cases) == ([], [])
+
+
+def test_offsets_past_two_to_the_31(family, folder):
+    _, toolchain, candidates = family
+    chosen = {instance: candidate for instance, candidate in candidates.items() if instance.dtype == "bf16"}
+
+    def cases(variant: Variant):
+        case = GEMM.case(gemm_problem(variant, 520, 520, 520, beta_zero=False))
+        spread = [Operand(part.dtype, part.lines, part.length, 2**22 + 8, part.transposed) for part in case.operands]
+        return [Case(case.problem, tuple(spread), case.scalars)]
+
+    with supervisor_for(toolchain, folder, timeout=10) as supervisor:
+        assert verify_all(supervisor, chosen, cases) == ([], [])
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_compute_sanitizer_is_clean(family, folder, tool):
+    name, toolchain, candidates = family
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("compute-sanitizer is not installed")
+    if (name, tool) == ("hopper", "racecheck"):
+        pytest.skip("racecheck is run on the portable family only")
+    chosen = list(candidates.items())[:: 1 if tool == "memcheck" else 3]
+    sizes = [(264, 280, 584), (133, 139, 585)]
+    work = [
+        (candidate, GEMM.case(gemm_problem(instance.variant, *mnk, beta_zero=False)))
+        for instance, candidate in chosen
+        for mnk in sizes
+    ]
+    job = folder / "job.pickle"
+    job.write_bytes(pickle.dumps((build_harness(toolchain, Store(folder, toolchain.target.name)), work)))
+    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", sys.executable]
+    done = subprocess.run(
+        [*command, Path(__file__).with_name("run_unguarded.py"), job], capture_output=True, text=True, timeout=120
+    )
+    print(name, done.stdout[-200:])
+    assert done.returncode == 0, done.stdout[:4000] + done.stderr[-2000:]
+    assert int(re.search(r"(\d+) launches", done.stdout)[1]) >= len(chosen)
+
+
+@pytest.fixture(scope="module")
+def library(folder):
+    """Its one tuned kernel needs a workspace."""
+    variant = Variant("gemm_universal", "fp16", "rcr")
+    with contextlib.chdir(folder):
+        winners = {gemm_problem(variant, 64, 64, 256): tiled_instance(variant, split_k=4)}
+        return Library.load(library_with(gpu_or_skip().target.name, winners))
+
+
+def test_torch_tensors_on_a_stream_and_in_a_graph(library):
+    torch = pytest.importorskip("torch")
+    a, b = (torch.randint(-2, 3, (64, 256), device="cuda").half() for _ in range(2))
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.graph(graph, stream=stream):  # the very first call, so the workspace is made during capture
+        captured = library.gemm(a, b.T)
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(10**8)  # a launch on any other stream would overtake the next line
+        a.neg_()
+        eager = library.gemm(a, b.T)
+        graph.replay()
+    stream.synchronize()
+    assert "splitk4" in library.kernel_for(a, b.T)
+    assert torch.equal(eager, a @ b.T)
+    assert torch.equal(captured, a @ b.T)
+    with pytest.raises(ValueError, match="on the GPU"):
+        library.gemm(a.cpu(), b.T.cpu())
+
+
+def test_cupy_arrays(library):
+    cupy = pytest.importorskip("cupy")
+    a, b = np.random.default_rng(0).integers(-2, 3, (2, 64, 256)).astype(np.float16)
+    with cupy.cuda.Stream():
+        np.testing.assert_array_equal(library.gemm(cupy.asarray(a), cupy.asarray(b).T).get(), a @ b.T)

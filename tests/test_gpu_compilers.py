@@ -1,0 +1,97 @@
+"""Real instances through hipcc and nvcc, with no GPU."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import (
+    AMD_ARCHITECTURES,
+    GEMM,
+    covering_instances,
+    gemm_problem,
+    library_with,
+    tiled_instance,
+    toolchain_or_skip,
+)
+from tiletune import abi
+from tiletune.build.codegen import instance_source, op_source
+from tiletune.targets import installed_architectures
+
+MATRIX_INSTRUCTION = {"gfx9": "v_mfma_f32_", "gfx1": "v_wmma_f32_"}
+
+
+def device_code(toolchain, instances, folder, *flags):
+    source = folder / "kernels.hip"
+    source.write_text("\n".join(instance_source(instance, toolchain.target) for instance in instances))
+    includes = [f"-I{path}" for path in toolchain.include_folders]
+    subprocess.run([toolchain.compiler, *toolchain.flags, *includes, *flags, source, "-o", folder / "code"], check=True)
+    return (folder / "code").read_text()
+
+
+@pytest.mark.parametrize("architecture", AMD_ARCHITECTURES)
+def test_every_amd_kernel_holds_its_matrix_instruction(architecture, tmp_path):
+    toolchain = toolchain_or_skip(architecture)
+    instances = covering_instances(toolchain.target, "tiled")
+    assembly = device_code(toolchain, instances, tmp_path, "-S", "--cuda-device-only")
+    for instance in instances:
+        body = re.search(rf"^_Z\w*{instance.name}_config\w*:.*?\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)[0]
+        shape = "x".join(str(instance.parameters[f"warp_tile_{axis}"]) for axis in "mnk")
+        operand_type = {"fp16": "f16", "bf16": "bf16"}[instance.dtype]
+        assert re.search(f"{MATRIX_INSTRUCTION[architecture[:4]]}{shape}_?{operand_type}", body), instance.name
+        if instance.parameters["vector"] == 8:
+            assert re.search("global_load_(dwordx4|b128)", body), instance.name
+
+
+@pytest.mark.parametrize(
+    ("target", "family", "instructions"),
+    [
+        ("sm_80", "tiled", ["mma.sync", "ldmatrix"]),
+        ("sm_90", "hopper", ["wgmma.mma_async", "cp.async.bulk.tensor"]),
+    ],
+)
+def test_every_nvidia_kernel_holds_its_matrix_instruction(target, family, instructions, tmp_path):
+    toolchain = toolchain_or_skip(target)
+    instances = covering_instances(toolchain.target, family)
+    entries = device_code(toolchain, instances, tmp_path, "--ptx").split(".entry")[1:]
+    for instance in instances:
+        (body,) = (entry for entry in entries if f"{instance.name}_config" in entry.partition("(")[0])
+        assert all(instruction in body for instruction in instructions), instance.name
+
+
+def test_the_compile_stage_needs_no_gpu(project):
+    targets = [*AMD_ARCHITECTURES, "sm_90"]
+    for target in targets:
+        toolchain_or_skip(target)
+    shapes = project.write("shapes.csv", "m,n,k,dtype,layout\n1024,1024,1024,bf16,rcr\n64,4096,4096,fp16,rrr\n")
+    project.run("compile", target=",".join(targets), budget=4, shapes=shapes)
+    for target in targets:
+        binaries = list((project.folder / "store" / target).glob("*/*/binary.json"))
+        assert ['"status": "ok"' in path.read_text() for path in binaries] == [True] * 4
+    assert {path.name.split("_")[4] for path in project.folder.glob("store/sm_90/*/gemm_*")} == {"tiled", "hopper"}
+
+    if not installed_architectures():
+        assert "no usable gfx942 GPU" in project.run("daily", target="gfx942", budget=4, shapes=shapes, status=1).stderr
+
+
+@pytest.mark.parametrize("target", ["gfx942", "sm_90"])
+def test_a_gpu_library_links_and_dispatches(project, target):
+    if not toolchain_or_skip(target).library_folders:
+        pytest.skip("the toolkit has no runtime library")
+    variant = GEMM.variants[0]
+    winner = tiled_instance(variant, split_k=2)
+    dispatcher = abi.Dispatcher(library_with(target, {gemm_problem(variant, 64, 64, 64): winner}) / "libtiletune.so")
+    rows, columns = (abi.tensor(256, "fp16", (64, 64), strides) for strides in ((64, 1), (1, 64)))
+    assert dispatcher.select(GEMM.name, abi.args([rows, columns, rows, rows], (1, 0))).name.decode() == winner.name
+
+
+def test_the_cublaslt_launcher_compiles(tmp_path):
+    toolchain = toolchain_or_skip("sm_90")
+    if subprocess.run(
+        [toolchain.compiler, "-E", "-x", "cu", "-include", "cublasLt.h", "/dev/null"], capture_output=True
+    ).returncode:
+        pytest.skip("cublasLt.h is not installed")
+    (tmp_path / "vendor.hip").write_text(op_source(GEMM, "vendor", toolchain.target, library="cublasLt"))
+    toolchain.compile(tmp_path / "vendor.hip", tmp_path / "vendor.o")
+    assert b"cublasLtMatmulAlgoGetHeuristic" in Path(tmp_path / "vendor.o").read_bytes()

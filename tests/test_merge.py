@@ -1,0 +1,94 @@
+"""The merge's decisions and the store's formats, on synthetic times."""
+
+import contextlib
+from dataclasses import asdict, replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import GEMM, gemm_problem, new_run, tiled_instance
+from tiletune.errors import InputError
+from tiletune.library.logic import Logic
+from tiletune.library.merge import merged_logic
+from tiletune.store import Result, Store
+
+VARIANT = GEMM.variants[0]
+PROBLEM = gemm_problem(VARIANT, 64, 64, 64)
+A, B, C = KERNELS = [tiled_instance(VARIANT, group_m=group) for group in (1, 2, 3)]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("merge")):
+        return new_run("emu-gfx942")
+
+
+def merge(run, before, times, noise=0.0, failed=(), problem=PROBLEM):
+    def entry(kernel, time):
+        result = Result(kernel.name, problem.key, "ok" if time else "wrong", time, noise, device="synthetic")
+        return {"kernel": asdict(kernel), "result": asdict(result)}
+
+    race = {"problem": asdict(problem), "vendor_us": None, "entries": [entry(*item) for item in times.items()]}
+    return merged_logic(
+        run, before or Logic(run.target), {"failed": [kernel.name for kernel in failed], "races": [race]}
+    )
+
+
+@pytest.mark.parametrize(
+    ("times", "options", "winner"),
+    [
+        ({A: 100, B: 90}, {}, B),
+        ({A: 100, B: 99.5}, {}, A),  # under the minimum gain
+        ({A: 100, B: 95}, {"noise": 0.02}, A),  # within the noise
+        ({A: 100, B: None}, {"failed": [B]}, A),
+        ({A: 100, B: 50}, {"failed": [B]}, A),  # B failed on another problem
+        ({A: None, B: 200}, {"failed": [A]}, B),
+        ({B: 1}, {}, A),  # never timed together
+    ],
+)
+def test_a_challenger_must_clearly_beat_the_incumbent(run, times, options, winner):
+    assert merge(run, merge(run, None, {A: 10}), times, **options).rows[PROBLEM].kernel == winner
+
+
+def test_other_rows_stay_unless_their_kernel_has_failed_or_changed(run):
+    before, other = merge(run, None, {A: 10}), replace(PROBLEM, m=8)
+    assert merge(run, before, {B: 1}, problem=other).rows[PROBLEM] == before.rows[PROBLEM]
+    assert list(merge(run, before, {B: 1}, problem=other, failed=[A]).rows) == [other]
+    assert list(merge(replace(run, builds={"gemm_universal/tiled": "edited"}), before, {B: 1}, problem=other).rows) == [
+        other
+    ]
+
+
+times = st.fixed_dictionaries(dict.fromkeys(KERNELS, st.integers(95, 105)))
+
+
+@given(times, times)
+def test_merging_is_idempotent_and_ignores_order(run, first, second):
+    before = merge(run, None, first)
+    after = merge(run, before, second)
+    assert merge(replace(run, name="later"), after, second) == after
+    assert merge(run, before, dict(reversed(second.items()))) == after
+    assert second[after.rows[PROBLEM].kernel] <= second[before.rows[PROBLEM].kernel]
+
+
+def test_logic_survives_its_file_and_a_newer_format_is_refused(run, tmp_path):
+    logic, path = merge(replace(run, name="2026"), None, {A: 1.5}), tmp_path / "logic.yaml"
+    path.write_text(logic.to_yaml())
+    assert Logic.read(path).to_yaml() == logic.to_yaml()
+    for old, new, message in [
+        ("version: 1", "version: 2", "Upgrade tiletune"),
+        ("lds: swizzled", "lds: 'x; y'", "may only hold"),
+    ]:
+        path.write_text(logic.to_yaml().replace(old, new))
+        with pytest.raises(InputError, match=message):
+            Logic.read(path)
+
+
+def test_the_store_reads_every_writer_and_skips_a_torn_record(tmp_path):
+    results = [Result("kernel", "problem", "ok", 1.0, recorded=time) for time in (2, 1)]
+    for result in results:
+        Store(tmp_path, "gfx942").add_result("build", result)
+    with next(tmp_path.rglob("*.jsonl")).open("a") as file:
+        file.write('{"version": 1, "ker')
+    assert Store(tmp_path, "gfx942").results("build", "kernel") == results[::-1]

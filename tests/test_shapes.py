@@ -1,0 +1,97 @@
+"""Shape files as people save them."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tiletune.errors import InputError
+from tiletune.formats.shapes import read_shapes
+from tiletune.problem import Problem
+
+CLEAN = "name,m,n,k,dtype,layout,calls\nqkv,16,6144,4096,bf16,rcr,3\nodd,7,9,11,fp16,crr,1\n"
+EXPECTED = {
+    Problem("gemm_universal", "bf16", "rcr", 16, 6144, 4096): 3,
+    Problem("gemm_universal", "fp16", "crr", 7, 9, 11, alignment=2): 1,
+}
+
+
+def read(folder, text, **options):
+    path = folder / "shapes.csv"
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_shapes([path], **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , ").upper(),
+        "Shapes, of a model\n\n" + CLEAN.replace("\n", "\n,,,,,,\n"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("qkv", '"q, k\nand v"').replace("6144", "6144.0"),
+        CLEAN.replace("bf16", "torch.bfloat16") + "# odd,1,1,1,fp16,rcr,1\n",
+        CLEAN.replace("qkv", "#1"),
+    ],
+)
+def test_untidy_files_read_as_the_clean_one(tmp_path, text):
+    assert read(tmp_path, text) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header row"),
+        ("m,n,k,dtype\n", "no shapes"),
+        ("m,n,k\n1,2,3", "line 2: no dtype"),
+        ("m,n,k,dtype\n\n1,0,3,fp16", "line 3: n is '0'"),
+        ("m,n,k,dtype\n1,2,3.5,fp16", "line 2: k is '3.5'"),
+        ("m;n;k;dtype\n1;2;1.000;fp16", "line 2: k is '1.000'"),
+        ("m,n,k,dtype\n1,4,096,3,fp16", "line 2: 5 values under a header of 4"),
+        ("m,n,k,dtype,layout\n1,2,3,fp16", "line 2: 4 values under a header of 5"),
+        ("m,n,k,dtype\n1,2,3,bp16", "unknown dtype 'bp16'"),
+        ("m,n,k,dtype,layout\n1,2,3,fp16,TN", "layout is 'TN'"),
+        ("m,n,k,dtype,lda\n1,2,3,fp16,2", "lda is 2, but must be at least 3"),
+        ("m,n,k,M,dtype\n1,2,3,4,fp16", "'m' appears twice"),
+        ("m,n,k,dtype,batch_count\n1,2,3,fp16,4", "Did you mean 'batch'"),
+        ("m,n,k,dtype,layuot\n1,2,3,fp16,rrr", "Did you mean 'layout'"),
+        ("m,n,k,dtype,transA\n1,2,3,fp16,T", "State a 'layout'"),
+        ('m,n,k,dtype,name\n1,2,3,fp16,"open\n4,5,6,fp16,b\n', "line 2: a quotation mark"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_doubtful_file_is_refused_with_its_line(tmp_path, text, message):
+    with pytest.raises(InputError, match=message) as caught:
+        read(tmp_path, text)
+    assert "shapes.csv" in str(caught.value)
+
+
+def test_optional_columns(tmp_path):
+    text = "m,n,k,layout,lda,beta,batch\n8,16,32,rcc,,,\n8,16,32,rrc,,,\n8,16,32,,34,1,\n8,16,32,,,0.0,4\n"
+    assert list(read(tmp_path, text, dtype="fp16")) == [
+        Problem("gemm_universal", "fp16", "rcr", 16, 8, 32),
+        Problem("gemm_universal", "fp16", "ccr", 16, 8, 32),
+        Problem("gemm_universal", "fp16", "rcr", 8, 16, 32, alignment=4, beta_zero=False),
+        Problem("batched_gemm", "fp16", "rcr", 8, 16, 32, batch=4),
+    ]
+
+
+@given(st.lists(st.tuples(*[st.integers(1, 3)] * 4), min_size=1), st.permutations(range(4)), st.sampled_from(",;\t"))
+def test_calls_add_up_in_any_column_order(tmp_path_factory, rows, order, separator):
+    lines = [separator.join(str(row[index]) for index in order) for row in [("m", "n", "k", "calls"), *rows]]
+    calls = read(tmp_path_factory.getbasetemp(), "\n".join(lines), dtype="bf16")
+    expected = [(key, sum(row[3] for row in rows if row[:3] == key)) for key in dict.fromkeys(row[:3] for row in rows)]
+    assert [((problem.m, problem.n, problem.k), count) for problem, count in calls.items()] == expected
+
+
+def test_the_command_prints_each_problem_once(project):
+    first, second = project.write("a.csv", CLEAN), project.write("b.csv", "K,N,M\n4096,6144,16\n")
+    assert project.call("shapes", first, second, "--dtype", "bf16").stdout.splitlines() == [
+        "m,n,k,batch,dtype,layout,calls",
+        "16,6144,4096,1,bf16,rcr,4",
+        "7,9,11,1,fp16,crr,1",
+    ]
+    assert project.call("shapes", second, status=2).stdout == ""
