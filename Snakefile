@@ -1,4 +1,4 @@
-"""tiletune's pipeline. Each stage is a target, and `-R <stage>` forces it. See docs/architecture.md."""
+# tiletune's pipeline. Each stage is a target, and `-R <stage>` forces it. See docs/architecture.md.
 
 from snakemake.utils import min_version
 
@@ -24,9 +24,6 @@ rule daily:
         rules.benchmark.input,
         rules.merge.input,
         rules.report.input,
-
-
-force_jobs_of_forced_stages()
 
 
 onsuccess:

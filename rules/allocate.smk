@@ -1,4 +1,4 @@
-"""Splits the budget."""
+# Splits the budget.
 
 
 rule allocate:

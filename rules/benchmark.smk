@@ -1,4 +1,4 @@
-"""Screens every instance, then compares each problem's finalists with care."""
+# Screens every instance, then compares each problem's finalists with care.
 
 
 rule benchmark:
@@ -10,7 +10,13 @@ rule benchmark_shard:
     input:
         run=VALIDATED,
         harness=HARNESS,
-        compiled=lambda wildcards: expand(COMPILED, run=wildcards.run, target=wildcards.target, round=wildcards.round, shard=plan.shards(wildcards.target).feeding(int(wildcards.shard))),
+        compiled=lambda wildcards: expand(
+            COMPILED,
+            run=wildcards.run,
+            target=wildcards.target,
+            round=wildcards.round,
+            shard=plan.shards(wildcards.target).feeding(int(wildcards.shard)),
+        ),
     output:
         SCREENED,
     log:

@@ -1,4 +1,4 @@
-"""Writes a HIP source for each sampled instance."""
+# Writes a HIP source for each sampled instance.
 
 
 rule codegen:

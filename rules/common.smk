@@ -1,4 +1,4 @@
-"""Checks the config, and names the files that the stages exchange."""
+# Checks the config, and names the files that the stages exchange.
 
 import os
 import re
@@ -80,12 +80,14 @@ def compiler_is_installed(wildcards):
     return []
 
 
-def force_jobs_of_forced_stages():
-    """A rule with wildcards cannot be a target, so the jobs of the stage `x` belong to rules named `x_...`."""
-    settings = workflow.dag_settings
-    if settings is not None:
-        forced = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
-        settings.forcerun = {*settings.forcerun, *(rule.name for rule in workflow.rules if rule.name.partition("_")[0] in forced)}
+def force_jobs_of_forced_stages(wildcards):
+    """A rule with wildcards cannot be a target, so the jobs of the stage `x` belong to rules named `x_...`.
+
+    This hands `-R x` on to them. It is an input function because the graph does not exist while files are parsed.
+    """
+    forced = {rule.name for rule in workflow.dag.forcerules}
+    workflow.dag.forcerules.update(rule for rule in workflow.rules if rule.name.partition("_")[0] in forced)
+    return []
 
 
 def print_summaries():

@@ -1,4 +1,4 @@
-"""Compiles what the store lacks. No GPU is needed."""
+# Compiles what the store lacks. No GPU is needed.
 
 
 rule compile:

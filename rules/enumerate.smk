@@ -1,4 +1,4 @@
-"""Lists the feasible instances for each type and layout that the shapes need."""
+# Lists the feasible instances for each type and layout that the shapes need.
 
 
 rule enumerate:

@@ -1,4 +1,4 @@
-"""Merges the winners into library/<target>. That is no output, since Snakemake deletes outputs before a job."""
+# Merges the winners into library/<target>. That is no output, since Snakemake deletes outputs before a job.
 
 
 rule merge:

@@ -1,4 +1,4 @@
-"""Sums the run up."""
+# Sums the run up.
 
 
 rule report:

@@ -1,4 +1,4 @@
-"""Chooses each round's instances."""
+# Chooses each round's instances.
 
 
 rule sample:
@@ -12,7 +12,9 @@ rule sample_round:
         pools=POOLS,
         allocation=ALLOCATION,
         history=HISTORY,
-        earlier=lambda wildcards: expand(SAMPLE, round=range(int(wildcards.round)), run=wildcards.run, target=wildcards.target),
+        earlier=lambda wildcards: expand(
+            SAMPLE, round=range(int(wildcards.round)), run=wildcards.run, target=wildcards.target
+        ),
     output:
         SAMPLE,
     log:

@@ -1,4 +1,4 @@
-"""Freezes the settings, the toolchain, and the history and incumbents that this run may see."""
+# Freezes the settings, the toolchain, and the history and incumbents that this run may see.
 
 
 rule validate:
@@ -7,6 +7,8 @@ rule validate:
 
 
 rule validate_target:
+    input:
+        force_jobs_of_forced_stages,
     output:
         run=VALIDATED,
         history=HISTORY,

@@ -2,12 +2,15 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from pipeline import Project
 from support import (
     AMD_ARCHITECTURES,
+    FIXTURES,
     GEMM,
     covering_instances,
     gemm_problem,
@@ -15,7 +18,6 @@ from support import (
     tiled_instance,
     toolchain_or_skip,
 )
-from tiletune import abi
 from tiletune.build.codegen import instance_source, op_source
 from tiletune.targets import installed_architectures
 
@@ -81,9 +83,10 @@ def test_a_gpu_library_links_and_dispatches(project, target):
         pytest.skip("the toolkit has no runtime library")
     variant = GEMM.variants[0]
     winner = tiled_instance(variant, split_k=2)
-    dispatcher = abi.Dispatcher(library_with(target, {gemm_problem(variant, 64, 64, 64): winner}) / "libtiletune.so")
-    rows, columns = (abi.tensor(256, "fp16", (64, 64), strides) for strides in ((64, 1), (1, 64)))
-    assert dispatcher.select(GEMM.name, abi.args([rows, columns, rows, rows], (1, 0))).name.decode() == winner.name
+    library = library_with(target, {gemm_problem(variant, 64, 64, 64): winner})
+    # A process of its own, since the GPU runtime may want a newer C++ library than this one has loaded.
+    select = Project(project.folder, [sys.executable]).call(FIXTURES / "select_kernel.py", library / "libtiletune.so")
+    assert select.stdout.strip() == winner.name
 
 
 def test_the_cublaslt_launcher_compiles(tmp_path):

@@ -45,11 +45,11 @@ def test_daily_runs_in_an_empty_folder(project, tmp_path, origin, config):
         ignore=lambda at, names: [name for name in names if at == str(ROOT) and (name[0] == "." or name in outputs)],
     )
     venv.create(tmp_path / "venv")
-    pip("--python", tmp_path / "venv/bin/python", "install", origin(source, tmp_path))
-    shutil.rmtree(source)
     # Only the dependencies are borrowed. A folder added like this does not bring its editable tiletune along.
     (packages,) = (tmp_path / "venv").glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
+    pip("--python", tmp_path / "venv/bin/python", "install", "--ignore-installed", origin(source, tmp_path))
+    shutil.rmtree(source)
 
     Project(project.folder, [tmp_path / "venv/bin/tiletune"]).call("run", "daily", "--cores", 2, *config, PYTHONPATH="")
     use = "import numpy, tiletune; a = numpy.ones((3, 3), 'f2'); "

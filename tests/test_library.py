@@ -97,6 +97,7 @@ def test_offsets_past_two_to_the_31(library, layout, tmp_path):
 
 def test_mistakes_are_refused(library, tmp_path):
     a, b = operands(8, 8, 8)
+    wide = np.zeros((8, 16), np.float16)
     for arguments, error, message in [
         ((a, b[:4]), ValueError, r"\(8, 8\) by \(4, 8\)"),
         ((a, b.astype(np.float32)), TypeError, "b is float32"),
@@ -106,6 +107,7 @@ def test_mistakes_are_refused(library, tmp_path):
         ((a[::-1], b), ValueError, "row- or column-major"),
         ((a, b, a[:4]), ValueError, "out is"),
         ((a, b, a), ValueError, "overlap"),
+        ((wide[:, :8], b, wide[:, 7:15]), ValueError, "overlap"),
         ((a, b, np.broadcast_to(a.copy(), a.shape)), ValueError, "read-only"),
         ((a.tolist(), b), TypeError, "NumPy"),
     ]:

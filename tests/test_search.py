@@ -98,7 +98,7 @@ def test_each_instance_has_a_name_of_its_own(project, family):
 def test_the_enumerate_command_explains_its_rules(project):
     space = project.write("space.yaml", tiled_space(tile_m=[24, 32, 32], stages=[2, 3]))
     done = project.call(
-        "enumerate", space, *"--op gemm_universal --target gfx942 --dtype bf16 --layout rrr --explain".split()
+        "enumerate", space, *["--op=gemm_universal", "--target=gfx942", "--dtype=bf16", "--layout=rrr", "--explain"]
     )
     assert done.stdout == "gemm_universal_bf16_rrr_tiled_32x32x32_1x2_16x16x16\n"
     assert "waves_divide_tile rejects 2, leaving 2" in done.stderr

@@ -19,6 +19,7 @@ from tiletune.space import enumerate_pools, read_space
 from tiletune.targets import Target, default_target, find_target
 
 CONFIG_FILE = "config/config.yaml"
+_MAX_EMULATED_FLOPS = 2**31
 
 
 class Config:
@@ -106,7 +107,7 @@ class Config:
         files = [local_or_packaged(name) for name in ([named] if isinstance(named, str) else named)]
         tuned, skipped = {}, []
         for problem, calls in read_shapes(files).items():
-            if reason := why_not_tuned(problem, ops):
+            if reason := why_not_tuned(problem, ops, target):
                 skipped.append(f"{problem}: {reason}")
             else:
                 tuned[problem] = calls
@@ -115,11 +116,13 @@ class Config:
         return tuned, skipped
 
 
-def why_not_tuned(problem: Problem, ops: Sequence[str]) -> str | None:
+def why_not_tuned(problem: Problem, ops: Sequence[str], target: Target) -> str | None:
     if problem.op not in ops:
         return f"it needs the op {problem.op}, which is not {'selected' if problem.op in OPS else 'available'}"
     if problem.variant not in OPS[problem.op].variants:
         return f"{problem.op} has kernels for {' and '.join(OPS[problem.op].dtypes)} only"
+    if target.emulated and OPS[problem.op].flops(problem) > _MAX_EMULATED_FLOPS:
+        return f"the emulator stops at {_MAX_EMULATED_FLOPS:,} operations"
     return None
 
 

@@ -105,10 +105,8 @@ def _axis_values(axis: Axis, given: Any, place: str) -> list[Any]:
     for value in values:
         if axis.choices and not any(value == choice and type(value) is type(choice) for choice in axis.choices):
             raise InputError(f"{place}: {axis.name} has {value!r}. {nearest_name(value, map(str, axis.choices))}")
-        if not axis.choices and (type(value) is not int or not axis.minimum <= value <= 4096):
-            raise InputError(
-                f"{place}: {axis.name} has {value!r}, but takes whole numbers from {axis.minimum} to 4096."
-            )
+        if not axis.choices and (type(value) is not int or not 1 <= value <= 4096):
+            raise InputError(f"{place}: {axis.name} has {value!r}, but takes whole numbers from 1 to 4096.")
     return sorted(set(values))
 
 

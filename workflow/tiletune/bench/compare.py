@@ -29,7 +29,7 @@ class Comparison:
 def compare(supervisor: Supervisor, library: Path, problems: Iterable[Problem], samples: int) -> Iterator[Comparison]:
     dispatcher = Candidate("library", str(library.resolve() / SHARED_OBJECT), None)
     for problem in problems:
-        if reason := why_not_tuned(problem, list(OPS)):
+        if reason := why_not_tuned(problem, list(OPS), supervisor.target):
             yield Comparison(problem, Outcome(UNSUPPORTED, reason))
             continue
         try:

@@ -18,7 +18,6 @@ from tiletune.ops.base import Case
 from tiletune.store import OK, UNSUPPORTED
 
 _ROTATED_BYTES = 256 << 20
-_MAX_EMULATED_FLOPS = 2**31
 
 
 class Candidate(NamedTuple):
@@ -61,8 +60,6 @@ class Worker:
         """Makes fresh inputs and their reference, for timings of `launches` launches each."""
         self._unload()
         target, op = self._device.target, OPS[case.problem.op]
-        if target.emulated and op.flops(case.problem) > _MAX_EMULATED_FLOPS:
-            raise TooLargeError(f"the emulator stops at {_MAX_EMULATED_FLOPS:,} operations")
         rotated = max(_ROTATED_BYTES, 3 * target.cache_bytes)
         self._launches, self._setup = launches, Setup(self._device, case)
         reference = _launcher(self._harness.module, f"reference_{case.problem.variant}")

@@ -104,10 +104,17 @@ def _gemm_args(arrays: NumPyArrays, a: Any, b: Any, out: Any) -> tuple[Any, abi.
 
 
 def _overlap(one: abi.Tensor, other: abi.Tensor) -> bool:
-    """Whether the two span common bytes."""
+    """Whether two matrices may share bytes. Different columns of one wider matrix do not."""
+    if 0 in (*one.size[:2], *other.size[:2]):
+        return False
+    (start, pitch, length, end), (other_start, other_pitch, other_length, other_end) = _lines(one), _lines(other)
+    if start >= other_end or other_start >= end:
+        return False
+    return not (pitch == other_pitch > 0 and length <= (other_start - start) % pitch <= pitch - other_length)
 
-    def end(tensor: abi.Tensor) -> int:
-        return int((tensor.data or 0) + 2 * (1 + sum((tensor.size[axis] - 1) * tensor.stride[axis] for axis in (0, 1))))
 
-    empty = 0 in (*one.size[:2], *other.size[:2])
-    return not empty and one.data < end(other) and other.data < end(one)
+def _lines(matrix: abi.Tensor) -> tuple[int, int, int, int]:
+    """In 16-bit elements: where a matrix starts, its lines' pitch and length, and where it ends."""
+    (step, length), (pitch, lines) = sorted(zip(matrix.stride[:2], matrix.size[:2], strict=True))
+    start, span = matrix.data // 2, (length - 1) * step + 1
+    return start, pitch, span, start + (lines - 1) * pitch + span

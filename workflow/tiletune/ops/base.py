@@ -21,7 +21,6 @@ class Axis:
     name: str
     default: int | bool | str | None = None
     choices: tuple[int | bool | str, ...] = ()
-    minimum: int = 1
 
     def label(self, value: object) -> str:
         word = self.name.replace("_", "")

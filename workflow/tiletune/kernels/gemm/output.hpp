@@ -41,6 +41,19 @@ struct Output {
             if (column + i < d.length) store_inside(row, column + i, Pack<float, 1>{{sums.at[i]}});
     }
 
+    // Finishes N elements down a column, whose sums lie `step` apart.
+    template <int N>
+    TILETUNE_DEVICE void store_column(int64_t row, int64_t column, const float* sums, int step) const {
+        if (beta == 0 && row + N <= d.lines && column < d.length) {
+            T* to = d.at(row, column);
+#pragma unroll 8
+            for (int i = 0; i < N; ++i, to += d.pitch) *to = platform::from_float<T>(alpha * sums[i * step]);
+        } else {
+#pragma unroll 1
+            for (int i = 0; i < N; ++i) store(row + i, column, Pack<float, 1>{{sums[i * step]}});
+        }
+    }
+
 private:
     template <int N>
     TILETUNE_DEVICE void store_inside(int64_t row, int64_t column, const Pack<float, N>& sums) const {
@@ -86,8 +99,6 @@ __global__ void add_slices(const Partials<T> partials) {
 // What a main kernel stores to, with or without split-K.
 template <class T, bool Split>
 struct Destination : Partials<T> {
-    static constexpr bool split = Split;
-
     template <class Problem>
     Destination(const Problem& problem, int slices, Scratch& scratch)
         : Partials<T>{Output<T>(problem), slices, round_up(problem.n, 8), nullptr} {

@@ -76,10 +76,11 @@ def estimate(p: Points, target: Target, problem: Problem) -> Any:
         target,
         problem,
         blocks=clusters * p.cluster_m * p.cluster_n * slices,
-        # Large clusters leave the odd compute units of each group of them idle.
-        units=np.where(_cluster(p) > 2, target.compute_units // 8 * 8, target.compute_units),
+        # Large clusters leave about a tenth of the compute units idle.
+        units=np.where(_cluster(p) > 2, target.compute_units * 10 // 11, target.compute_units),
         block_flops=2 * depth * p.tile_m * p.tile_n * rereads,
-        block_load_bytes=depth * (rows / p.cluster_n + columns / p.cluster_m) * ELEMENT_BYTES,
+        block_load_bytes=depth * (rows + columns) * ELEMENT_BYTES,
+        block_cache_bytes=depth * (rows / p.cluster_n + columns / p.cluster_m) * ELEMENT_BYTES,
         block_store_bytes=rows * columns * ELEMENT_BYTES * np.where(by_lanes, 4, 1),
         workspace_slices=p.split_k,
     )
@@ -97,7 +98,7 @@ FAMILY = Family(
         Axis("split_k", 1),
         Axis("blocks_per_cu", 1, choices=(1, 2)),
         Axis("group_m", 8),
-        Axis("prefetch", 0, minimum=0),
+        Axis("prefetch", False, choices=(False, True)),
     ),
     shape="{tile_m}x{tile_n}x{tile_k}",
     runs_on=lambda target: target.wgmma,

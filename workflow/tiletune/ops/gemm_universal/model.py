@@ -9,7 +9,8 @@ from tiletune.targets import Target
 
 ELEMENT_BYTES = 2
 LAUNCH_SECONDS = 1.5e-6
-CACHE_SPEEDUP = 1.8  # over main memory
+CACHE_SPEEDUP = 2.0  # over main memory
+UNIT_SPEEDUP = 1.5  # of one compute unit, over its even share of the cache
 MAX_WORKSPACE_BYTES = 256 << 20  # as in kernels/gemm/output.hpp
 
 
@@ -30,13 +31,19 @@ def seconds(
     units: Any,
     block_flops: Any,
     block_load_bytes: Any,
+    block_cache_bytes: Any,
     block_store_bytes: Any,
     workspace_slices: Any,
 ) -> Any:
-    """Blocks run in waves over `units` compute units, each bound by its products or its loads, and then store."""
+    """Blocks run in waves over `units` compute units, each bound by its products or its loads, and then store.
+
+    A block reads less from the cache than it loads when other blocks multicast to it.
+    """
     flop_rate = target.peak_flops / target.compute_units
-    byte_rate = CACHE_SPEEDUP * target.peak_bandwidth / target.compute_units
-    block = np.maximum(block_flops / flop_rate, block_load_bytes / byte_rate) + block_store_bytes / byte_rate
+    cache_rate = CACHE_SPEEDUP * target.peak_bandwidth
+    unit_rate = UNIT_SPEEDUP * cache_rate / target.compute_units
+    loading = np.maximum(block_load_bytes / unit_rate, block_cache_bytes * np.minimum(blocks, units) / cache_rate)
+    block = np.maximum(block_flops / flop_rate, loading) + block_store_bytes / unit_rate
     main = np.maximum(ceil_div(blocks, units) * block, least_bytes(problem) / target.peak_bandwidth)
     partial_bytes = np.where(workspace_slices > 1, 4.0 * problem.m * problem.n * workspace_slices, 0)
     second_pass = np.where(workspace_slices > 1, LAUNCH_SECONDS + partial_bytes / target.peak_bandwidth, 0)

@@ -69,6 +69,7 @@ def estimate(p: Points, target: Target, problem: Problem) -> Any:
         units=target.compute_units,
         block_flops=2 * depth * p.tile_m * p.tile_n * rereads * narrowness,
         block_load_bytes=depth * rows * ELEMENT_BYTES * narrowness,
+        block_cache_bytes=depth * rows * ELEMENT_BYTES,
         block_store_bytes=p.tile_m * p.tile_n * ELEMENT_BYTES,
         workspace_slices=p.split_k,
     )

@@ -1,4 +1,4 @@
-// Three ways for wgmma's sums to reach D. A warp holds a strip of 16 rows and `Width` columns: sum 4j + 2h + e
+// The ways for wgmma's sums to reach D. A warp holds a strip of 16 rows and `Width` columns: sum 4j + 2h + e
 // of a lane lies in row lane / 4 + 8h and column 8j + 2 (lane % 4) + e. With swapped operands it is transposed.
 #pragma once
 
@@ -7,7 +7,7 @@
 
 namespace tiletune::gemm::hopper {
 
-// Each consumer warp has this much shared memory of its own, so the first two ways need no block barrier.
+// Each consumer warp has this much shared memory of its own, so that it stores without a block barrier.
 constexpr int warp_buffer_bytes = 4096;
 
 TILETUNE_DEVICE int strip_row(int sum) { return threadIdx.x % 32 / 4 + sum / 2 % 2 * 8; }
@@ -75,12 +75,22 @@ private:
     unsigned stored_ = 0;
 };
 
-// For any destination. The strip passes through the warp's buffer, so that lanes write neighbouring elements.
+// For partial sums, which are wide enough to fill whole sectors straight from registers.
+template <int Width, class Destination>
+TILETUNE_DEVICE void store_pairs(const Destination& destination, int slice, int top, int left,
+                                 const float (&sums)[Width / 2]) {
+#pragma unroll
+    for (int sum = 0; sum < Width / 2; sum += 2)
+        destination.store(slice, top + strip_row(sum), left + strip_column(sum),
+                          Pack<float, 2>{{sums[sum], sums[sum + 1]}});
+}
+
+// For a swapped or unaligned D. The strip passes through the warp's buffer, so that lanes write neighbours.
 template <int Width, bool Swapped, class Destination>
-TILETUNE_DEVICE void store_by_lanes(unsigned char* buffer, const Destination& destination, int slice, int top, int left,
-                                    const float (&sums)[Width / 2]) {
-    constexpr int span = power_of_two_in(Width, 32);
-    constexpr int rows = Swapped ? span : 16, columns = Swapped ? 16 : span, pitch = columns + (Swapped ? 4 : 8);
+TILETUNE_DEVICE void store_staged(unsigned char* buffer, const Destination& destination, int slice, int top, int left,
+                                  const float (&sums)[Width / 2]) {
+    constexpr int span = power_of_two_in(Width, 32), pitch = Swapped ? 16 + 4 : span + 8;
+    const int lane = threadIdx.x % 32;
     float* staged = reinterpret_cast<float*>(buffer);
 #pragma unroll
     for (int first = 0; first < Width; first += span) {
@@ -92,21 +102,15 @@ TILETUNE_DEVICE void store_by_lanes(unsigned char* buffer, const Destination& de
             staged[place] = sums[first / 2 + sum];
         }
         __syncwarp();
-        const int first_row = Swapped ? left + first : top, first_column = Swapped ? top : left + first;
-        const auto copy_out = [&](auto run) {
-            using Run = decltype(run);
-            constexpr int step = sizeof(Run) / sizeof(float);
+        if constexpr (Swapped) {
 #pragma unroll 1
-            for (unsigned at = threadIdx.x % 32 * step; at < rows * columns; at += 32 * step) {
-                const int row = at / columns, column = at % columns;
-                run = *reinterpret_cast<const Run*>(staged + row * pitch + column);
-                destination.store(slice, first_row + row, first_column + column, run);
+            for (int row = lane / 4, column = lane % 4 * 4; row < span; row += 8) {
+                const auto four = *reinterpret_cast<const Pack<float, 4>*>(staged + row * pitch + column);
+                destination.store(slice, left + first + row, top + column, four);
             }
-        };
-        if constexpr (Swapped || Destination::split)
-            copy_out(Pack<float, 4>());
-        else
-            copy_out(Pack<float, 1>());
+        } else if (lane < span) {
+            destination.output.template store_column<16>(top, left + first + lane, staged + lane, pitch);
+        }
     }
 }
 

@@ -106,23 +106,26 @@ private:
         // The kernel before may still be running. Warming L2 is safe even if it goes on to write these lines.
         Piece piece = work.piece(first_piece());
 #pragma unroll 1
-        for (int step = 0; step < lesser(Config::prefetch, piece.steps); ++step) {
+        for (int step = 0; Config::prefetch && step < lesser(stages, piece.steps); ++step) {
             left.prefetch(top(piece), (piece.first_step + step) * tile_k, rank_n());
             right.prefetch(left_edge(piece), (piece.first_step + step) * tile_k, rank_m());
         }
-        platform::join_stream();
+        platform::wait_for_earlier_kernels();
 
         for (int index = first_piece() + piece_stride();; index += piece_stride()) {
 #pragma unroll 1
             for (int step = 0; step < piece.steps; ++step, ring.advance()) {
-                const uint32_t stage = stage_address(ring.stage()), barrier = ring.begin_fill(stage_bytes);
+                const uint32_t stage = stage_address(ring.stage());
+                const uint32_t barrier = ring.begin_fill(left.loaded_bytes + right.loaded_bytes);
                 const int k = (piece.first_step + step) * tile_k;
                 left.load(stage, top(piece), k, rank_n(), same_row, barrier);
                 right.load(stage + Left::bytes, left_edge(piece), k, rank_m(), same_column, barrier);
             }
-            if (index >= work.pieces()) return;
+            if (index >= work.pieces()) break;
             piece = work.piece(index);
         }
+        // Only now, so that the next kernel's prefetches keep memory busy while this one drains.
+        platform::admit_next_kernel();
     }
 
     TILETUNE_DEVICE void consume(Ring ring, int warp) const {
@@ -130,7 +133,7 @@ private:
         unsigned char* buffer = platform::shared_memory() + stages * stage_bytes + warp * warp_buffer_bytes;
         Bulk bulk(buffer);
         if (Config::pingpong && group == 1) pass_turn(group);
-        platform::join_stream();
+        platform::wait_for_earlier_kernels();
 
         for (int index = first_piece(), turn = 0; index < work.pieces(); index += piece_stride(), turn ^= 1) {
             const Piece piece = work.piece(index);
@@ -148,9 +151,11 @@ private:
                     Reduction::deposit(row, sums[strip]);
                 else if (may_bulk_store && bulk_store)
                     bulk.store(d_map, destination.output, top(piece) + row, left_edge(piece), sums[strip]);
+                else if constexpr (Config::split_k > 1 && !Config::swap)
+                    store_pairs<tile_n>(destination, piece.slice, top(piece) + row, left_edge(piece), sums[strip]);
                 else
-                    store_by_lanes<tile_n, Config::swap>(buffer, destination, piece.slice, top(piece) + row,
-                                                         left_edge(piece), sums[strip]);
+                    store_staged<tile_n, Config::swap>(buffer, destination, piece.slice, top(piece) + row,
+                                                       left_edge(piece), sums[strip]);
             }
         }
         if constexpr (may_bulk_store) bulk.drain();

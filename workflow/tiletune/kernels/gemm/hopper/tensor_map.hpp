@@ -39,10 +39,14 @@ struct OperandLoader {
     static constexpr int slab_bytes = Extent * 128, bytes = Depth / 64 * slab_bytes;
 
     CUtensorMap map;
+    int loaded_bytes;
 
+    // Lines past the operand's last only feed sums that are dropped, so a short operand gets a short box.
     template <class Matrix>
     bool prepare(const Matrix& matrix) {
-        return encode(map, matrix, 64, box_lines);
+        const int lines = KMajor && Sharers == 1 ? int(lesser<int64_t>(box_lines, matrix.lines)) : box_lines;
+        loaded_bytes = bytes / box_lines * lines;
+        return encode(map, matrix, 64, lines);
     }
 
     TILETUNE_DEVICE void load(uint32_t tile, int first, int first_k, int share, uint16_t sharers,

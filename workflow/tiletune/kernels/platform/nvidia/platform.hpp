@@ -57,15 +57,24 @@ TILETUNE_DEVICE void wait_for_copies() {
 }
 
 // On Hopper a kernel may start while the one before it drains, which hides the launch. Every kernel
-// that `launch` starts must call `join_stream` before it touches global memory.
+// that `launch` starts must wait for earlier ones before it touches global memory.
 #ifdef TILETUNE_TARGET_sm_90
 constexpr bool kernels_overlap = true;
 #else
 constexpr bool kernels_overlap = false;
 #endif
 
+TILETUNE_DEVICE void wait_for_earlier_kernels() {
+    if constexpr (kernels_overlap) asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
+TILETUNE_DEVICE void admit_next_kernel() {
+    if constexpr (kernels_overlap) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+}
+
 TILETUNE_DEVICE void join_stream() {
-    if constexpr (kernels_overlap) asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+    wait_for_earlier_kernels();
+    admit_next_kernel();
 }
 
 class LaunchConfig : public cudaLaunchConfig_t {
