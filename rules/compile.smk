@@ -29,6 +29,8 @@ rule compile_shard:
         COMPILED,
     log:
         LOGS + "/compile-{round}-{shard}.log",
+    # In order, so that the GPU has whole groups of shards to time while the later ones compile.
+    priority: lambda wildcards: -int(wildcards.shard)
     params:
         shards=lambda wildcards: plan.shards(wildcards.target).compile_jobs,
     script:

@@ -97,7 +97,7 @@ properties:
       skip_ratio:
         description: >-
           An instance is timed on the problems where its estimated cost is within this factor of the lowest in its
-          family. 0 times it on all that it supports.
+          family. 0 turns the estimates off, for the sampler too, and times it on all that it supports.
         type: number
         anyOf: [{const: 0}, {minimum: 1}]
         $comment: 0, or a number from 1 up

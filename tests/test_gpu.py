@@ -24,6 +24,7 @@ from support import (
 )
 from tiletune import Library
 from tiletune.bench.harness import build_harness
+from tiletune.bench.methods import race
 from tiletune.ops.base import Case, Operand
 from tiletune.problem import Variant
 from tiletune.store import Store
@@ -62,6 +63,20 @@ def test_ragged_problems(family, folder):
 
     with supervisor_for(toolchain, folder, timeout=5) as supervisor:
         assert verify_all(supervisor, candidates, cases) == ([], [])
+
+
+def test_clusters_survive_many_short_launches(folder):
+    """A block that exits while a peer still signals it faults only once in some hundred thousand launches."""
+    toolchain = gpu_or_skip()
+    if not toolchain.target.wgmma:
+        pytest.skip("this GPU has no clusters")
+    variant, tile = Variant("gemm_universal", "bf16", "rcr"), {"tile_m": 128, "tile_n": 32, "tile_k": 64, "swap": True}
+    options = [{"pingpong": True, "cluster_m": 2, "split_k": 16, "blocks_per_cu": 2}, {"cluster_k": 4}]
+    instances = [GEMM.families["hopper"].instance(variant, tile | option) for option in options]
+    candidates = list(build_candidates(toolchain, instances, folder).values())
+    with supervisor_for(toolchain, folder, timeout=5) as supervisor:
+        outcomes, _ = race(supervisor, gemm_problem(variant, 16, 4096, 4096), candidates, samples=2500)
+    assert [outcome.status for outcome in outcomes] == ["ok", "ok"]
 
 
 def test_offsets_past_two_to_the_31(family, folder):

@@ -29,5 +29,4 @@ families:
       cluster_k: [1, 2, 4]
       split_k: [1, 2, 4, 16, 32]
       blocks_per_cu: [1, 2]
-      group_m: [4, 8]
-      prefetch: [false, true]
+      group_m: [8]

@@ -61,13 +61,11 @@ class Pool:
         row = int(np.searchsorted(self.positions, position))
         return row if row < len(self) and self.positions[row] == position else None
 
-    def suited(
-        self, target: Target, problems: list[Problem], skip_ratio: float
-    ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Instances by problems: which pairs are supported, and which of those are also worth timing."""
+    def estimates(self, target: Target, problems: list[Problem]) -> NDArray[np.float64]:
+        """Instances by problems: the estimated cost over the problem's lowest, and infinity where it is unsupported."""
         costs = np.stack([self.family.estimate(self.points, target, problem) for problem in problems], axis=1)
-        supported = np.isfinite(costs)
-        return supported, supported & (costs <= skip_ratio * costs.min(axis=0)) if skip_ratio else supported
+        lowest = costs.min(axis=0)
+        return np.asarray(costs / np.where(np.isfinite(lowest), lowest, 1))
 
     def to_json(self) -> Json:
         described = {**self.variant._asdict(), "family": self.family.name, "weight": self.weight, "axes": self.axes}

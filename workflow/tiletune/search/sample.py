@@ -16,10 +16,20 @@ METHOD = "best-candidate"
 _DRAWS = 8
 
 
-def spread_out(candidates: Candidates, count: int, taken: list[int], rng: np.random.Generator) -> list[int]:
+def _cheapest_first(
+    candidates: Candidates, problem: int, allowed: NDArray[np.bool_], rng: np.random.Generator
+) -> NDArray[np.intp]:
+    rows = rng.permutation(np.flatnonzero(allowed & candidates.wanted[:, problem]))  # many estimates tie
+    return rows[np.argsort(candidates.estimates[rows, problem], kind="stable")]
+
+
+def spread_out(
+    candidates: Candidates, count: int, taken: list[int], estimated_share: float, rng: np.random.Generator
+) -> list[int]:
     """Problems take turns. Each draws a few of its instances, and keeps the one farthest from all that are taken.
 
-    Taking the farthest of all instead would spend a small budget on the corners of the space.
+    Taking the farthest of all instead would spend a small budget on the corners of the space. In `estimated_share`
+    of the turns the few are those with the lowest estimates.
     """
     ranks = candidates.pool.ranks
     coordinates = (ranks / np.maximum(ranks.max(axis=0), 1)).astype(np.float32)
@@ -27,14 +37,13 @@ def spread_out(candidates: Candidates, count: int, taken: list[int], rng: np.ran
     free[taken] = False
     chosen = list(taken)
     for allowed in (candidates.promising, ~candidates.promising):
-        queues: list[NDArray[np.intp]] = [
-            np.flatnonzero(free & allowed & column) for column in rng.permutation(candidates.wanted.T)
-        ]
+        problems = rng.permutation(len(candidates.problems))
+        queues = [_cheapest_first(candidates, problem, free & allowed, rng) for problem in problems]
         while queues and len(chosen) < len(taken) + count:
             rows = queues.pop(0)
             rows = rows[free[rows]]
             if len(rows):
-                drawn = rng.choice(rows, _DRAWS)
+                drawn = rows[:_DRAWS] if rng.random() < estimated_share else rng.choice(rows, _DRAWS)
                 gaps = np.abs(coordinates[drawn, None] - coordinates[chosen]).sum(axis=2).min(axis=1, initial=np.inf)
                 chosen.append(int(drawn[gaps.argmax()]))
                 free[chosen[-1]] = False
@@ -46,14 +55,16 @@ def sample_round(
     run: Run, round_index: int, pools: list[Pool], allocation: Json, history: History, earlier: list[Json]
 ) -> Json:
     """This round's part of each pool's share. `earlier` holds the samples of the rounds before it."""
-    rounds = run.settings["rounds"]
+    rounds, estimated_share = run.settings["rounds"], 0.5 if run.settings["benchmark"]["skip_ratio"] else 0
     sampled = [Instance(**pick["instance"]) for sample in earlier for pick in sample["picks"]]
     picks = []
     for index, (pool, allocated) in enumerate(zip(pools, allocation["pools"], strict=True)):
         count = len(range(round_index, allocated["share"], rounds))
         candidates = find_candidates(run, pool, history)
         taken = [row for row in map(pool.row_of, sampled) if row is not None]
-        for row in spread_out(candidates, count, taken, np.random.default_rng([run.seed, round_index, index])):
+        for row in spread_out(
+            candidates, count, taken, estimated_share, np.random.default_rng([run.seed, round_index, index])
+        ):
             problems = [
                 problem.key
                 for problem, wanted in zip(candidates.problems, candidates.wanted[row], strict=True)

@@ -87,7 +87,7 @@ __global__ void add_slices(const Partials<T> partials) {
     for_each_item(partials.output.d.lines * per_row, [&](int64_t item) {
         const int64_t row = item / per_row, column = item % per_row * 4;
         Pack<float, 4> total = {};
-#pragma unroll 8
+#pragma unroll 16
         for (int slice = 0; slice < partials.slices; ++slice) {
             const auto part = *reinterpret_cast<const Pack<float, 4>*>(partials.at(slice, row, column));
             for (int i = 0; i < 4; ++i) total.at[i] += part.at[i];

@@ -98,7 +98,6 @@ FAMILY = Family(
         Axis("split_k", 1),
         Axis("blocks_per_cu", 1, choices=(1, 2)),
         Axis("group_m", 8),
-        Axis("prefetch", False, choices=(False, True)),
     ),
     shape="{tile_m}x{tile_n}x{tile_k}",
     runs_on=lambda target: target.wgmma,

@@ -138,6 +138,8 @@ struct ClusterSum {
 #pragma unroll 2
         for (unsigned at = (rank * blockDim.x + threadIdx.x) * 4; at < inside; at += Blocks * blockDim.x * 4) {
             const int row = at / columns, column = at % columns;
+            // Each load must be used. One that nothing waits for could outlive the block that it reads.
+            if (first_column + column >= output.d.length) continue;
             Pack<float, 4> total = {};
 #pragma unroll
             for (int block = 0; block < Blocks; ++block) {

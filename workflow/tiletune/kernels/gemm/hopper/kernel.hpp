@@ -71,11 +71,11 @@ struct Kernel {
             if constexpr (trade_registers) ptx::shrink_registers<40>();
             if (producer && ptx::elect()) produce(ring);
             __syncwarp();
-            finish();
+            if constexpr (cluster_k > 1) add_up_cluster();
         } else {
             if constexpr (trade_registers) ptx::grow_registers<232>();
             consume(ring, warp);
-            finish();
+            if constexpr (cluster_k > 1) add_up_cluster();
         }
     }
 
@@ -103,13 +103,9 @@ private:
         for (int column = 0; column < cluster_n; ++column) same_row |= 1 << (column * cluster_m + rank_m());
         const uint16_t same_column = ((1 << cluster_m) - 1) << (rank_n() * cluster_m);
 
-        // The kernel before may still be running. Warming L2 is safe even if it goes on to write these lines.
         Piece piece = work.piece(first_piece());
-#pragma unroll 1
-        for (int step = 0; Config::prefetch && step < lesser(stages, piece.steps); ++step) {
-            left.prefetch(top(piece), (piece.first_step + step) * tile_k, rank_n());
-            right.prefetch(left_edge(piece), (piece.first_step + step) * tile_k, rank_m());
-        }
+        const uint64_t left_policy = ptx::cache_policy(work.tile_columns == 1),
+                       right_policy = ptx::cache_policy(work.tile_rows == 1);
         platform::wait_for_earlier_kernels();
 
         for (int index = first_piece() + piece_stride();; index += piece_stride()) {
@@ -118,14 +114,15 @@ private:
                 const uint32_t stage = stage_address(ring.stage());
                 const uint32_t barrier = ring.begin_fill(left.loaded_bytes + right.loaded_bytes);
                 const int k = (piece.first_step + step) * tile_k;
-                left.load(stage, top(piece), k, rank_n(), same_row, barrier);
-                right.load(stage + Left::bytes, left_edge(piece), k, rank_m(), same_column, barrier);
+                left.load(stage, top(piece), k, rank_n(), same_row, barrier, left_policy);
+                right.load(stage + Left::bytes, left_edge(piece), k, rank_m(), same_column, barrier, right_policy);
             }
             if (index >= work.pieces()) break;
             piece = work.piece(index);
         }
-        // Only now, so that the next kernel's prefetches keep memory busy while this one drains.
+        // Only now, since the next kernel's blocks would otherwise sit on the compute units that are idle.
         platform::admit_next_kernel();
+        ring.await_all_releases();
     }
 
     TILETUNE_DEVICE void consume(Ring ring, int warp) const {
@@ -143,7 +140,7 @@ private:
             }
             Sums sums;
             accumulate(ring, piece.steps, group, first_row, sums);
-            if constexpr (cluster_k > 1) ptx::named_wait(1, consumer_threads);  // the sums overwrite the stages
+            if constexpr (cluster_k > 1) ptx::named_wait<1, consumer_threads>();  // the sums overwrite the stages
 #pragma unroll
             for (int strip = 0; strip < strips; ++strip) {
                 const int row = first_row + strip * 64 + warp % 4 * 16;
@@ -161,8 +158,12 @@ private:
         if constexpr (may_bulk_store) bulk.drain();
     }
 
-    static TILETUNE_DEVICE void await_turn(int group) { ptx::named_wait(1 + group, consumer_threads); }
-    static TILETUNE_DEVICE void pass_turn(int group) { ptx::named_signal(2 - group, consumer_threads); }
+    static TILETUNE_DEVICE void await_turn(int group) {
+        group == 0 ? ptx::named_wait<1, 256>() : ptx::named_wait<2, 256>();
+    }
+    static TILETUNE_DEVICE void pass_turn(int group) {
+        group == 0 ? ptx::named_signal<2, 256>() : ptx::named_signal<1, 256>();
+    }
 
     static TILETUNE_DEVICE void accumulate(Ring& ring, int steps, int group, int first_row, Sums& sums) {
         if constexpr (Config::pingpong) await_turn(group);
@@ -194,14 +195,11 @@ private:
         ring.release(previous);
     }
 
-    TILETUNE_DEVICE void finish() const {
-        if constexpr (cluster_k > 1) {
-            const Piece piece = work.piece(first_piece());
-            ptx::cluster_sync();
-            Reduction::add_up(destination.output, top(piece), left_edge(piece), rank());
-        }
-        // No block may leave while another can still reach into its shared memory.
-        if constexpr (cluster > 1) ptx::cluster_meet();
+    TILETUNE_DEVICE void add_up_cluster() const {
+        const Piece piece = work.piece(first_piece());
+        ptx::cluster_sync();
+        Reduction::add_up(destination.output, top(piece), left_edge(piece), rank());
+        ptx::cluster_meet();  // no block may leave while another still reads its shared memory
     }
 };
 

@@ -42,6 +42,13 @@ public:
         return full(stage_);
     }
 
+    // Releases from other blocks land in this block's shared memory, so it must not exit before the last has.
+    // A cluster barrier would not do: it can overtake a release that is still on its way.
+    TILETUNE_DEVICE void await_all_releases() {
+        for (int stage = 0; Blocks > 1 && stage < Stages; ++stage, advance())
+            ptx::barrier_wait(empty(stage_), parity_ ^ 1);
+    }
+
     TILETUNE_DEVICE void wait_until_full() const { ptx::barrier_wait(full(stage_), parity_); }
 
     TILETUNE_DEVICE void release(int stage) const {

@@ -55,11 +55,14 @@ TILETUNE_DEVICE void cluster_meet() {
     asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
-TILETUNE_DEVICE void named_wait(int name, int threads) {
-    asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
+template <int Name, int Threads>
+TILETUNE_DEVICE void named_wait() {
+    asm volatile("bar.sync %0, %1;" ::"n"(Name), "n"(Threads) : "memory");
 }
-TILETUNE_DEVICE void named_signal(int name, int threads) {
-    asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
+
+template <int Name, int Threads>
+TILETUNE_DEVICE void named_signal() {
+    asm volatile("bar.arrive %0, %1;" ::"n"(Name), "n"(Threads) : "memory");
 }
 
 template <int Registers>
@@ -83,25 +86,31 @@ TILETUNE_DEVICE void prefetch_map(const CUtensorMap& map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-TILETUNE_DEVICE void prefetch_box(const CUtensorMap& map, int offset, int line) {
-    asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(offset), "r"(line)
-                 : "memory");
+// Data that is read only once should be the first to leave L2.
+TILETUNE_DEVICE uint64_t cache_policy(bool read_once) {
+    uint64_t first, normal;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+    return read_once ? first : normal;
 }
 
-TILETUNE_DEVICE void load_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier) {
+TILETUNE_DEVICE void load_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier,
+                              uint64_t policy) {
     asm volatile(
-        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
-            to),
-        "l"(&map), "r"(offset), "r"(line), "r"(barrier)
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+        " [%0], [%1, {%2, %3}], [%4], %5;"
+        :
+        : "r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier), "l"(policy)
         : "memory");
 }
 
 TILETUNE_DEVICE void multicast_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier,
-                                   uint16_t blocks) {
+                                   uint16_t blocks, uint64_t policy) {
     asm volatile(
-        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-        " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
-        "l"(&map), "r"(offset), "r"(line), "r"(barrier), "h"(blocks)
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint"
+        " [%0], [%1, {%2, %3}], [%4], %5, %6;"
+        :
+        : "r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier), "h"(blocks), "l"(policy)
         : "memory");
 }
 

@@ -27,7 +27,7 @@ bool encode(CUtensorMap& map, const Matrix& matrix, int box_length, int box_line
                                             : CU_TENSOR_MAP_SWIZZLE_32B;
     const auto encoder = tensor_map_encoder();
     return encoder && encoder(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix.data, sizes, pitch_bytes, box, dense,
-                              CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                              CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
@@ -49,18 +49,21 @@ struct OperandLoader {
         return encode(map, matrix, 64, lines);
     }
 
-    TILETUNE_DEVICE void load(uint32_t tile, int first, int first_k, int share, uint16_t sharers,
-                              uint32_t barrier) const {
-        for_my_boxes(first, first_k, share, [&](int place, int offset, int line) {
-            if constexpr (Sharers == 1)
-                ptx::load_box(tile + place, map, offset, line, barrier);
-            else
-                ptx::multicast_box(tile + place, map, offset, line, barrier, sharers);
-        });
-    }
-
-    TILETUNE_DEVICE void prefetch(int first, int first_k, int share) const {
-        for_my_boxes(first, first_k, share, [&](int, int offset, int line) { ptx::prefetch_box(map, offset, line); });
+    TILETUNE_DEVICE void load(uint32_t tile, int first, int first_k, int share, uint16_t sharers, uint32_t barrier,
+                              uint64_t policy) const {
+        const int skipped = share * box_lines;
+#pragma unroll
+        for (int k = 0; k < Depth; k += 64)
+#pragma unroll
+            for (int index = 0; index < Extent; index += KMajor ? Extent : 64) {
+                const uint32_t box = tile + k / 64 * slab_bytes + (index + skipped) * 128;
+                const int offset = KMajor ? first_k + k : first + index,
+                          line = (KMajor ? first : first_k + k) + skipped;
+                if constexpr (Sharers == 1)
+                    ptx::load_box(box, map, offset, line, barrier, policy);
+                else
+                    ptx::multicast_box(box, map, offset, line, barrier, sharers, policy);
+            }
     }
 
     // What to add to a tile's wgmma descriptor to reach `index`, a multiple of 64, and `k`.
@@ -70,22 +73,6 @@ struct OperandLoader {
 
 private:
     static constexpr int box_lines = (KMajor ? Extent : 64) / Sharers;
-
-    template <class Visit>
-    static TILETUNE_DEVICE void for_my_boxes(int first, int first_k, int share, Visit visit) {
-        const int skipped = share * box_lines;
-#pragma unroll
-        for (int k = 0; k < Depth; k += 64) {
-            const int place = k / 64 * slab_bytes + skipped * 128;
-            if constexpr (KMajor) {
-                visit(place, first_k + k, first + skipped);
-            } else {
-#pragma unroll
-                for (int index = 0; index < Extent; index += 64)
-                    visit(place + index * 128, first + index, first_k + k + skipped);
-            }
-        }
-    }
 };
 
 }  // namespace tiletune::gemm::hopper
