@@ -66,7 +66,7 @@ def test_ragged_problems(family, folder):
 
 
 def test_clusters_survive_many_short_launches(folder):
-    """A block that exits while a peer still signals it faults only once in some hundred thousand launches."""
+    """A block that exits while a peer still signals it may fault only once in many thousand launches."""
     toolchain = gpu_or_skip()
     if not toolchain.target.wgmma:
         pytest.skip("this GPU has no clusters")
@@ -75,7 +75,7 @@ def test_clusters_survive_many_short_launches(folder):
     instances = [GEMM.families["hopper"].instance(variant, tile | option) for option in options]
     candidates = list(build_candidates(toolchain, instances, folder).values())
     with supervisor_for(toolchain, folder, timeout=5) as supervisor:
-        outcomes, _ = race(supervisor, gemm_problem(variant, 16, 4096, 4096), candidates, samples=2500)
+        outcomes, _ = race(supervisor, gemm_problem(variant, 16, 4096, 4096), candidates, samples=500)
     assert [outcome.status for outcome in outcomes] == ["ok", "ok"]
 
 

@@ -104,8 +104,6 @@ private:
         const uint16_t same_column = ((1 << cluster_m) - 1) << (rank_n() * cluster_m);
 
         Piece piece = work.piece(first_piece());
-        const uint64_t left_policy = ptx::cache_policy(work.tile_columns == 1),
-                       right_policy = ptx::cache_policy(work.tile_rows == 1);
         platform::wait_for_earlier_kernels();
 
         for (int index = first_piece() + piece_stride();; index += piece_stride()) {
@@ -114,8 +112,9 @@ private:
                 const uint32_t stage = stage_address(ring.stage());
                 const uint32_t barrier = ring.begin_fill(left.loaded_bytes + right.loaded_bytes);
                 const int k = (piece.first_step + step) * tile_k;
-                left.load(stage, top(piece), k, rank_n(), same_row, barrier, left_policy);
-                right.load(stage + Left::bytes, left_edge(piece), k, rank_m(), same_column, barrier, right_policy);
+                left.load(stage, top(piece), k, rank_n(), same_row, barrier, work.tile_columns == 1);
+                right.load(stage + Left::bytes, left_edge(piece), k, rank_m(), same_column, barrier,
+                           work.tile_rows == 1);
             }
             if (index >= work.pieces()) break;
             piece = work.piece(index);

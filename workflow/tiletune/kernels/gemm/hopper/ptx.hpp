@@ -86,33 +86,35 @@ TILETUNE_DEVICE void prefetch_map(const CUtensorMap& map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// Data that is read only once should be the first to leave L2.
-TILETUNE_DEVICE uint64_t cache_policy(bool read_once) {
-    uint64_t first, normal;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-    return read_once ? first : normal;
+#define TILETUNE_LOAD_BOX "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+
+TILETUNE_DEVICE void load_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier) {
+    asm volatile(TILETUNE_LOAD_BOX " [%0], [%1, {%2, %3}], [%4];"
+                 :
+                 : "r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier)
+                 : "memory");
 }
 
-TILETUNE_DEVICE void load_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier,
-                              uint64_t policy) {
-    asm volatile(
-        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-        " [%0], [%1, {%2, %3}], [%4], %5;"
-        :
-        : "r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier), "l"(policy)
-        : "memory");
+// For data that is read once, which should be the first to leave L2. Other loads must have no hint at all: even
+// evict_normal makes lines that many blocks read much slower.
+TILETUNE_DEVICE void stream_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier) {
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile(TILETUNE_LOAD_BOX ".L2::cache_hint [%0], [%1, {%2, %3}], [%4], %5;"
+                 :
+                 : "r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier), "l"(policy)
+                 : "memory");
 }
 
 TILETUNE_DEVICE void multicast_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier,
-                                   uint16_t blocks, uint64_t policy) {
-    asm volatile(
-        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint"
-        " [%0], [%1, {%2, %3}], [%4], %5, %6;"
-        :
-        : "r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier), "h"(blocks), "l"(policy)
-        : "memory");
+                                   uint16_t blocks) {
+    asm volatile(TILETUNE_LOAD_BOX ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;"
+                 :
+                 : "r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier), "h"(blocks)
+                 : "memory");
 }
+
+#undef TILETUNE_LOAD_BOX
 
 TILETUNE_DEVICE void store_box(const CUtensorMap& map, int offset, int line, uint32_t from) {
     asm volatile(

@@ -50,7 +50,7 @@ struct OperandLoader {
     }
 
     TILETUNE_DEVICE void load(uint32_t tile, int first, int first_k, int share, uint16_t sharers, uint32_t barrier,
-                              uint64_t policy) const {
+                              bool read_once) const {
         const int skipped = share * box_lines;
 #pragma unroll
         for (int k = 0; k < Depth; k += 64)
@@ -59,10 +59,12 @@ struct OperandLoader {
                 const uint32_t box = tile + k / 64 * slab_bytes + (index + skipped) * 128;
                 const int offset = KMajor ? first_k + k : first + index,
                           line = (KMajor ? first : first_k + k) + skipped;
-                if constexpr (Sharers == 1)
-                    ptx::load_box(box, map, offset, line, barrier, policy);
+                if constexpr (Sharers > 1)
+                    ptx::multicast_box(box, map, offset, line, barrier, sharers);
+                else if (read_once)
+                    ptx::stream_box(box, map, offset, line, barrier);
                 else
-                    ptx::multicast_box(box, map, offset, line, barrier, sharers, policy);
+                    ptx::load_box(box, map, offset, line, barrier);
             }
     }
 
