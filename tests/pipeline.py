@@ -14,6 +14,8 @@ SHAPES = """m,n,k,dtype,layout
 
 
 class Project:
+    run_command = ("run",)
+
     def __init__(self, folder, program=(sys.executable, "-m", "tiletune"), target="emu-gfx942"):
         self.folder, self.program, self.target = Path(folder), program, target
 
@@ -32,7 +34,7 @@ class Project:
 
     def run(self, *arguments, status=0, **config):
         settings = [f"{key}={value}" for key, value in {"run": "first", "target": self.target, **config}.items()]
-        return self.call("run", *arguments, "--cores", 2, "--config", *settings, status=status)
+        return self.call(*self.run_command, *arguments, "--cores", 2, "--config", *settings, status=status)
 
     def results(self, run="first"):
         return self.folder / "results" / run / self.target

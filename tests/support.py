@@ -22,7 +22,7 @@ from tiletune.ops import OPS
 from tiletune.problem import Problem, alignment_of
 from tiletune.space import enumerate_variant, read_space
 from tiletune.store import Store
-from tiletune.targets import find_target, installed_architectures
+from tiletune.targets import default_target, find_target
 from tiletune.validate import start_run
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -42,9 +42,9 @@ def toolchain_or_skip(name, flags=()):
 
 
 def gpu_or_skip():
-    if not installed_architectures():
-        pytest.skip("no GPU")
-    return toolchain_or_skip(installed_architectures()[0])
+    if find_target(default_target()).emulated:
+        pytest.skip("no supported GPU")
+    return toolchain_or_skip(default_target())
 
 
 def gemm_problem(variant, m, n, k, **more):

@@ -35,7 +35,7 @@ SPACE = "config/spaces/gemm_universal.yaml"
         ("config/config.yaml", 'compilers: {cxx: {flags: "-DX=\'"}}', ["'compilers'", "quotation"]),
         ("config/config.yaml", "compilers: {cxx: {path: /no/such}}", ["'compilers'", "'/no/such'"]),
         ("config/config.yaml", "budget: 1\nbudget: 2", ["line 2", "twice"]),
-        ("config/config.yaml", "budget: 1\n\trounds: 2", ["line 2"]),
+        ("config/config.yaml", "budget: 1\n\trounds: 2", ["line 2", r"'\trounds: 2'"]),
         ("config/config.yaml", "- budget", ["a set of keys"]),
         ("config/op_weights.json", '{"weights": {"gemm": 1}}', ["no entry", "'gemm_universal'"]),
         ("config/op_weights.json", '{"weights": {"gemm_universal": "high"}}', ["'weights.gemm_universal' is 'high'"]),
@@ -77,13 +77,15 @@ def test_the_pipeline_exits_with_2_and_one_message_before_any_job(project, argum
 
 def test_later_layers_override_earlier_ones_key_by_key(project):
     project.write(
-        "config/config.yaml", "\ufeffrun: 2026-01-02\r\nrounds:\r\nbenchmark: {finalists: 5, timeout_s: 1e1}\r\n"
+        "config/config.yaml",
+        "\ufeffrun: 2026-01-02\r\ntiers: {mine: 0100}\r\nrounds:\r\nbenchmark: {finalists: 5, timeout_s: 1e1}\r\n",
     )
     config = Config(
         [project.write("more.json", '{"budget": 7, "target": "gfx942:xnack-"}')], {"benchmark": {"finalists": "2"}}
     )
     assert (config.run_name(), config.values["budget"], config.values["rounds"]) == ("2026-01-02", 7, 1)
     assert [config.values["benchmark"][key] for key in ("finalists", "timeout_s", "final_samples")] == [2, 10, 15]
+    assert (config.values["tiers"]["mine"], config.values["tiers"]["daily"]) == (100, 8000)
     assert [target.name for target in config.targets()] == ["gfx942"]
     assert Config(overrides={"run": "1.10"}).run_name() == "1.10"
 

@@ -25,9 +25,7 @@ FAULTS = {
 
 
 class Checkout(Project):
-    def run(self, *arguments, **config):
-        settings = [f"{key}={value}" for key, value in {"run": "first", "target": self.target, **config}.items()]
-        return self.call(*arguments, "--cores", 2, "--config", *settings)
+    run_command = ()
 
     def edit(self, header, old, new):
         path = self.folder / KERNELS / header

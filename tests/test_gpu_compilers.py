@@ -39,11 +39,20 @@ def test_every_amd_kernel_holds_its_matrix_instruction(architecture, tmp_path):
     assembly = device_code(toolchain, instances, tmp_path, "-S", "--cuda-device-only")
     for instance in instances:
         body = re.search(rf"^_Z\w*{instance.name}_config\w*:.*?\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)[0]
-        shape = "x".join(str(instance.parameters[f"warp_tile_{axis}"]) for axis in "mnk")
+        size, depth = instance.parameters["warp_tile_m"], instance.parameters["warp_tile_k"]
+        shape = f"{size}x{size}x{depth if architecture == 'gfx950' else 256 // size}"
         operand_type = {"fp16": "f16", "bf16": "bf16"}[instance.dtype]
         assert re.search(f"{MATRIX_INSTRUCTION[architecture[:4]]}{shape}_?{operand_type}", body), instance.name
         if instance.parameters["vector"] == 8:
             assert re.search("global_load_(dwordx4|b128)", body), instance.name
+
+
+def test_a_usual_gfx942_kernel_stays_in_registers_and_reads_lds_widely(tmp_path):
+    tile = {"tile_m": 256, "tile_n": 128, "warp_m": 2, "warp_tile_m": 32, "warp_tile_n": 32}
+    instances = [tiled_instance(GEMM.variants[0], **tile)]
+    assembly = device_code(toolchain_or_skip("gfx942"), instances, tmp_path, "-S", "--cuda-device-only")
+    assert "ScratchSize: 0" in assembly
+    assert "ds_read_b128" in assembly
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def read(folder, text, **options):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("qkv", '"q, k\nand v"').replace("6144", "6144.0"),
         CLEAN.replace("bf16", "torch.bfloat16") + "# odd,1,1,1,fp16,rcr,1\n",
-        CLEAN.replace("qkv", "#1"),
+        CLEAN.replace("qkv", "#1").replace("6144", "6.144E+03"),
     ],
 )
 def test_untidy_files_read_as_the_clean_one(tmp_path, text):
@@ -50,8 +50,8 @@ def test_untidy_files_read_as_the_clean_one(tmp_path, text):
         ("m,n,k,dtype\n\n1,0,3,fp16", "line 3: n is '0'"),
         ("m,n,k,dtype\n1,2,3.5,fp16", "line 2: k is '3.5'"),
         ("m;n;k;dtype\n1;2;1.000;fp16", "line 2: k is '1.000'"),
-        ("m,n,k,dtype\n1,4,096,3,fp16", "line 2: 5 values under a header of 4"),
-        ("m,n,k,dtype,layout\n1,2,3,fp16", "line 2: 4 values under a header of 5"),
+        ("m,n,k,dtype\n1,4,096,3,fp16", "line 2: the header has 4 columns, but this row 5"),
+        ("m,n,k,dtype,layout\n1,2,3,fp16", "line 2: the header has 5 columns, but this row 4"),
         ("m,n,k,dtype\n1,2,3,bp16", "unknown dtype 'bp16'"),
         ("m,n,k,dtype,layout\n1,2,3,fp16,TN", "layout is 'TN'"),
         ("m,n,k,dtype,lda\n1,2,3,fp16,2", "lda is 2, but must be at least 3"),

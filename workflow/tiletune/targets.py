@@ -98,8 +98,7 @@ class Target:
         return f"emu-{self.architecture}" if self.emulated else self.architecture
 
 
-_CDNA3_SHAPES = ((16, 16, 16), (32, 32, 8))
-_CDNA4_SHAPES = (*_CDNA3_SHAPES, (16, 16, 32), (32, 32, 16))
+_MFMA_SHAPES = ((16, 16, 16), (32, 32, 8), (16, 16, 32), (32, 32, 16))
 _cdna = partial(Target, platform=AMD, wave_size=64, thread_registers=512, workgroup_registers=128 * KIB)
 _rdna = partial(Target, platform=AMD, wave_size=32, thread_registers=256, workgroup_registers=96 * KIB)
 _nvidia = partial(Target, platform=NVIDIA, wave_size=32, thread_registers=255, workgroup_registers=64 * KIB)
@@ -107,9 +106,9 @@ _nvidia = partial(Target, platform=NVIDIA, wave_size=32, thread_registers=255, w
 # fmt: off
 _GPUS = (
     #        name       trait        shared     CUs  cache      FLOP/s   bytes/s
-    _cdna(  "gfx90a",  "Mfma",       64 * KIB, 110,   8 * MIB,  192e12, 1.64e12, matrix_shapes=_CDNA3_SHAPES),
-    _cdna(  "gfx942",  "Mfma",       64 * KIB, 304, 256 * MIB, 1307e12, 6.00e12, matrix_shapes=_CDNA3_SHAPES),
-    _cdna(  "gfx950",  "Mfma",      160 * KIB, 256, 256 * MIB, 2517e12, 8.00e12, matrix_shapes=_CDNA4_SHAPES),
+    _cdna(  "gfx90a",  "Mfma",       64 * KIB, 110,   8 * MIB,  192e12, 1.64e12, matrix_shapes=_MFMA_SHAPES),
+    _cdna(  "gfx942",  "Mfma",       64 * KIB, 304, 256 * MIB, 1307e12, 6.00e12, matrix_shapes=_MFMA_SHAPES),
+    _cdna(  "gfx950",  "Mfma",      160 * KIB, 256, 256 * MIB, 2517e12, 8.00e12, matrix_shapes=_MFMA_SHAPES),
     _rdna(  "gfx1100", "WmmaGfx11",  64 * KIB,  96,  96 * MIB,  123e12, 0.96e12),
     _rdna(  "gfx1201", "WmmaGfx12",  64 * KIB,  64,  64 * MIB,  195e12, 0.64e12),
     _nvidia("sm_80",   "MmaSync",   163 * KIB, 108,  40 * MIB,  312e12, 2.04e12, isa="80", async_copy=True),

@@ -40,7 +40,19 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _decimal_or_text(_: _Loader, node: yaml.Node) -> int | str:
+    """YAML 1.1 would read 0100 as 64 and 1:30 as 90."""
+    return int(node.value) if re.fullmatch(r"[-+]?(0|[1-9]\d{0,30}(_\d{3})*)", node.value) else str(node.value)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _decimal_or_text)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: str(node.value))
+
+
+def _syntax_error(path: Path, text: str, line: int, cause: str | None) -> InputError:
+    """Quotes the line, which shows a tab or a no-break space for what it is."""
+    quoted = "".join(text.split("\n")[line - 1 : line])[:80]
+    return InputError(f"{path}, line {line}: {cause}, in {quoted!r}.")
 
 
 def read_document(path: Path) -> Any:
@@ -55,10 +67,11 @@ def read_document(path: Path) -> Any:
         is_json = path.suffix.lower() == ".json"
         document = json.loads(text, object_pairs_hook=without_repeats) if is_json else yaml.load(text, _Loader)
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.msg}.") from None
+        raise _syntax_error(path, text, error.lineno, error.msg) from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: {error.problem}.") from None
+        raise _syntax_error(
+            path, text, error.problem_mark.line + 1 if error.problem_mark else 1, error.problem
+        ) from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}.") from None
     return {} if document is None else document

@@ -5,6 +5,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from pathlib import Path
 
 from tiletune.errors import InputError, nearest_name
@@ -80,7 +81,9 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == header:
                 continue
             if any(cells[len(header) :]) or any(name in _COLUMNS for name in header[len(cells) :]):
-                raise InputError(f"{path}, line {line}: {len(cells)} values under a header of {len(header)} columns.")
+                raise InputError(
+                    f"{path}, line {line}: the header has {len(header)} columns, but this row {len(cells)}."
+                )
             empty = False
             yield line, dict(zip(header, cells, strict=False))
     except csv.Error as error:
@@ -111,10 +114,11 @@ def _whole_number(row: dict[str, str], column: str, default: int | None = None) 
     if not text and default is not None:
         return default
     # 1.000 and 1,000 mean different numbers in different countries, so neither is taken.
-    found = re.fullmatch(r"\+?(\d{1,19})(?:[.,]00?)?", text)
-    if not found or not 1 <= int(found[1]) <= _LARGEST:
+    plain = re.fullmatch(r"\+?(\d+([.,]00?)?|\d([.,]\d+)?[eE]\+?\d\d?)", text)
+    number = Decimal(text.replace(",", ".") if plain else 0)
+    if not 1 <= number <= _LARGEST or number != int(number):
         raise InputError(f"{column} is {text!r}, but must be a whole number of at least 1, without separators.")
-    return int(found[1])
+    return int(number)
 
 
 def _beta_is_zero(row: dict[str, str]) -> bool:

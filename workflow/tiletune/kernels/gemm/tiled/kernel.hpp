@@ -79,10 +79,11 @@ private:
     Gemm(const Problem& p, Scratch& scratch)
         : a_(p.a),
           b_(p.b),
+          k_(p.k),
           work_(ceil_div(p.m, tile_m), ceil_div(p.n, tile_n), ceil_div(p.k, tile_k)),
           destination_(p, work_.slices, scratch) {}
 
-    static TILETUNE_DEVICE int lane() { return threadIdx.x % Instruction::wave_size; }
+    static TILETUNE_DEVICE unsigned lane() { return threadIdx.x % Instruction::wave_size; }
     static TILETUNE_DEVICE int wave() { return threadIdx.x % threads / Instruction::wave_size; }
 
     // Waves interleave along m, which makes each repeat of all waves one band.
@@ -103,19 +104,28 @@ private:
         TileCopy<T, TileA, threads, Config::vector, async> copy_a(a_, int64_t(piece.tile_row) * tile_m, first_k);
         TileCopy<T, TileB, threads, Config::vector, async> copy_b(b_, int64_t(piece.tile_column) * tile_n, first_k);
 
-        // Loads run `lead` steps ahead of the products. The first turns of the loop only fill the pipeline.
+        // The last step of k is the only one that can be ragged. Taking it first keeps that out of the loop.
+        const int last = piece.steps - 1;
+        const unsigned k_left = unsigned(lesser<int64_t>(tile_k, k_ - first_k - int64_t(last) * tile_k));
+        copy_a.start_ragged(tile_a(0), last, k_left, a_.data);
+        copy_b.start_ragged(tile_b(0), last, k_left, b_.data);
+        platform::commit_copies();
+        copy_a.finish(tile_a(0));
+        copy_b.finish(tile_b(0));
+
+        // Loads run `lead` steps ahead of the products. Turns before step 0 only fill the pipeline.
         constexpr int lead = stages == 1 ? 1 : stages - 1;
-        int filling = 0, draining = 0;
+        int filling = 1 % stages, draining = 0;
 #pragma unroll 1
-        for (int step = -lead; step < piece.steps; ++step) {
+        for (int step = 1 - lead; step < piece.steps; ++step) {
             const bool loading = step + lead < piece.steps;
             if (step >= 0) {
                 platform::wait_for_copies<lead - 1>();
                 __syncthreads();
             }
             if (loading) {
-                copy_a.start(tile_a(filling));
-                copy_b.start(tile_b(filling));
+                copy_a.start_next(tile_a(filling));
+                copy_b.start_next(tile_b(filling));
             }
             platform::commit_copies();
             if (step >= 0) {
@@ -176,6 +186,7 @@ private:
 
     typename Problem::A a_;
     typename Problem::B b_;
+    int64_t k_;
     Work work_;
     Destination<T, (Config::split_k > 1)> destination_;
 };

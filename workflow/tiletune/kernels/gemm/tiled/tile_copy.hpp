@@ -1,4 +1,4 @@
-// Copies an operand to shared memory, one k-step after another, with zeros beyond its edges.
+// Copies an operand to shared memory, one k-step after another.
 #pragma once
 
 #include "platform.hpp"
@@ -6,49 +6,57 @@
 namespace tiletune::gemm::tiled {
 
 // A copy takes two calls, with the matrix instructions of an earlier step between them. An `Async` copy is
-// under way after `start`. Any other waits in registers until `finish`.
+// under way once started. Any other waits in registers until `finish`.
+//
+// Past the edge of m or n, the last row or column is read again, since those sums are dropped. Only the edge of k
+// needs zeros, so only one step has a bounds check.
 template <class T, class Tile, int Threads, int Vector, bool Async>
 class TileCopy {
 public:
     template <class Matrix>
     TILETUNE_DEVICE TileCopy(const Matrix& matrix, int64_t first, int64_t first_k)
-        : origin_(Tile::k_major ? matrix.at(first, first_k) : matrix.at(first_k, first)),
-          pitch_(matrix.pitch),
-          k_left_((Tile::k_major ? matrix.length : matrix.lines) - first_k),
-          extent_(int(lesser<int64_t>((Tile::k_major ? matrix.lines : matrix.length) - first, extent))) {}
+        : step_(Tile::k_major ? depth : depth * matrix.pitch) {
+        for_my_vectors([&](int turn, unsigned line, unsigned offset) {
+            from_[turn] = Tile::k_major ? matrix.at(lesser(first + line, matrix.lines - 1), first_k + offset)
+                                        : matrix.at(first_k + line, lesser(first + offset, matrix.length - Vector));
+        });
+    }
 
-    TILETUNE_DEVICE void start([[maybe_unused]] const Tile& tile) {
-        const unsigned depth_inside = unsigned(lesser<int64_t>(k_left_, depth));
-        const unsigned lines = Tile::k_major ? extent_ : depth_inside, length = Tile::k_major ? depth_inside : extent_;
-        for_my_vectors([&]([[maybe_unused]] int turn, unsigned line, unsigned offset) {
-            const bool inside = line < lines && offset < length;
-            // Reading the origin instead of branching lets all of a thread's loads be in flight together.
-            const T* from = inside ? origin_ + line * pitch_ + offset : origin_;
+    // Starts on the step that lies `steps` ahead, of which only the first `k_left` values of k exist.
+    TILETUNE_DEVICE void start_ragged([[maybe_unused]] const Tile& tile, int steps, unsigned k_left,
+                                      const T* anywhere) {
+        for_my_vectors([&](int turn, unsigned line, unsigned offset) {
+            const bool inside = (Tile::k_major ? offset : line) < k_left;
+            const T* from = inside ? from_[turn] + steps * step_ : anywhere;
             if constexpr (Async) {
                 platform::async_copy<sizeof(Bytes)>(tile.in_line(line, offset), from, inside);
             } else {
-                held_[turn] = *reinterpret_cast<const Bytes*>(from);
+                Bytes bytes = *reinterpret_cast<const Bytes*>(from);
+                for (auto& word : bytes.at) word = inside ? word : 0;
+                held_[turn] = bytes;
             }
         });
-        lines_held_ = lines;
-        length_held_ = length;
-        origin_ += Tile::k_major ? depth : depth * pitch_;
-        k_left_ -= depth;
+    }
+
+    TILETUNE_DEVICE void start_next([[maybe_unused]] const Tile& tile) {
+        for_my_vectors([&](int turn, [[maybe_unused]] unsigned line, [[maybe_unused]] unsigned offset) {
+            if constexpr (Async)
+                platform::async_copy<sizeof(Bytes)>(tile.in_line(line, offset), from_[turn], true);
+            else
+                held_[turn] = *reinterpret_cast<const Bytes*>(from_[turn]);
+            from_[turn] += step_;
+        });
     }
 
     TILETUNE_DEVICE void finish([[maybe_unused]] const Tile& tile) const {
         if constexpr (!Async)
             for_my_vectors([&](int turn, unsigned line, unsigned offset) {
-                Bytes bytes = held_[turn];
-                const bool inside = line < lines_held_ && offset < length_held_;
-                for (auto& word : bytes.at) word = inside ? word : 0;
-                *reinterpret_cast<Bytes*>(tile.in_line(line, offset)) = bytes;
+                *reinterpret_cast<Bytes*>(tile.in_line(line, offset)) = held_[turn];
             });
     }
 
 private:
     using Bytes = Raw<Vector * sizeof(T)>;
-    static constexpr int extent = Tile::k_major ? Tile::lines : Tile::length;
     static constexpr int depth = Tile::k_major ? Tile::length : Tile::lines;
     static constexpr int per_line = Tile::length / Vector, vectors = Tile::lines * per_line;
     static constexpr int turns = ceil_div(vectors, Threads);
@@ -62,10 +70,9 @@ private:
         }
     }
 
-    const T* origin_;
-    int64_t pitch_, k_left_;
-    unsigned extent_, lines_held_ = 0, length_held_ = 0;
-    Bytes held_[Async ? 1 : turns];
+    const int64_t step_;
+    const T* from_[turns] = {};
+    Bytes held_[Async ? 1 : turns] = {};
 };
 
 }  // namespace tiletune::gemm::tiled

@@ -38,9 +38,9 @@ struct SquareInstruction {
                 runs.at[i] = *reinterpret_cast<const Raw<run * sizeof(T)>*>(tile.at(index, depth + i * run));
             return bit_cast<A>(runs);
         } else {
-            Pack<T, PerLane> values;
+            Vector<uint16_t, PerLane> values;
 #pragma unroll
-            for (int i = 0; i < PerLane; ++i) values.at[i] = *tile.at(index, depth + i);
+            for (int i = 0; i < PerLane; ++i) values[i] = tile.at(index, depth + i)->bits;
             return bit_cast<A>(values);
         }
     }
@@ -56,7 +56,7 @@ struct SquareInstruction {
 #define TILETUNE_ISSUE(builtin, Lane, ...) \
     sum = builtin(bit_cast<Vector<Lane, sizeof(a) / 2>>(b), bit_cast<Vector<Lane, sizeof(a) / 2>>(a), sum __VA_ARGS__)
 
-// CDNA. 16x16x32 and 32x32x16 need gfx950.
+// CDNA. Before gfx950, 16x16x32 and 32x32x16 are two instructions each, which share one 16-byte LDS read.
 template <class T, int M, int N, int K>
 struct Mfma : SquareInstruction<T, M, K, 64, M * K / 64> {
     static constexpr int run = 4;
@@ -74,6 +74,12 @@ struct Mfma : SquareInstruction<T, M, K, 64, M * K / 64> {
 #ifdef TILETUNE_TARGET_gfx950
         TILETUNE_MFMA(16, 32, 16x16x32_f16, 16x16x32_bf16, __bf16)
         TILETUNE_MFMA(32, 16, 32x32x16_f16, 32x32x16_bf16, __bf16)
+#else
+        if constexpr (M * K == 512) {
+            const auto a_halves = bit_cast<Pack<Raw<8>, 2>>(a), b_halves = bit_cast<Pack<Raw<8>, 2>>(b);
+            Mfma<T, M, N, K / 2>::multiply(a_halves.at[0], b_halves.at[0], sum);
+            Mfma<T, M, N, K / 2>::multiply(a_halves.at[1], b_halves.at[1], sum);
+        }
 #endif
 #undef TILETUNE_MFMA
     }

@@ -16,10 +16,19 @@ struct MmaSync {
     using B = A;
     using Accumulator = float[results];
 
-    // Loads four 8x8 blocks. Each group of eight lanes points at the lines of one block.
     template <class Tile>
     static TILETUNE_DEVICE A load_a(const Tile& tile, int first, int first_k, int lane) {
-        const int index = first + lane / 8 % 2 * 8, depth = first_k + lane / 16 * 8, line = lane % 8;
+        return load_blocks(tile, first + lane / 8 % 2 * 8, first_k + lane / 16 * 8, lane % 8);
+    }
+
+    template <class Tile>
+    static TILETUNE_DEVICE B load_b(const Tile& tile, int first, int first_k, int lane) {
+        return load_blocks(tile, first + lane / 16 * 8, first_k + lane / 8 % 2 * 8, lane % 8);
+    }
+
+    // Loads four 8x8 blocks. Each group of eight lanes points at the lines of one block.
+    template <class Tile>
+    static TILETUNE_DEVICE A load_blocks(const Tile& tile, int index, int depth, int line) {
         A blocks;
 #define TILETUNE_LDMATRIX(transpose, pointer)                                                     \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" transpose ".shared.b16 {%0, %1, %2, %3}, [%4];"  \
@@ -34,18 +43,13 @@ struct MmaSync {
         return blocks;
     }
 
-    template <class Tile>
-    static TILETUNE_DEVICE B load_b(const Tile& tile, int first, int first_k, int lane) {
-        return load_a(tile, first, first_k, lane);
-    }
-
     static TILETUNE_DEVICE void multiply(const A& a, const B& b, Accumulator& sum) {
 #define TILETUNE_MMA(type)                                                                               \
     asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                           \
         ".f32 "                                                                                          \
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                \
         : "+f"(sum[4 * half]), "+f"(sum[4 * half + 1]), "+f"(sum[4 * half + 2]), "+f"(sum[4 * half + 3]) \
-        : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[half]), "r"(b.at[half + 2]))
+        : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[2 * half]), "r"(b.at[2 * half + 1]))
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
             if constexpr (is_fp16<T>)
