@@ -13,6 +13,7 @@ from tiletune.store import OK, Result, is_failure
 # How long a sample would last at the hardware's peak rate.
 SCREEN_SAMPLE_SECONDS = 1.5e-4
 RACE_SAMPLE_SECONDS = 1.5e-3
+_WARM_UP_SECONDS = 0.3
 
 
 def probe(supervisor: Supervisor, variant: Variant, candidates: list[Candidate]) -> dict[str, Outcome]:
@@ -36,10 +37,20 @@ def race(
     if vendor := supervisor.vendor_for(problem):
         vendor_outcome = _as_yardstick(supervisor.verify(vendor))
         entries.append((vendor, vendor_outcome))
+    _warm_up(supervisor, entries)
     for turn in range(samples):
         for place in range(len(entries)):
             supervisor.add_sample(*entries[(turn + place) % len(entries)])
     return outcomes, vendor_outcome
+
+
+def _warm_up(supervisor: Supervisor, entries: list[tuple[Candidate, Outcome]]) -> None:
+    """A heavy problem lowers the clocks after a moment. Samples from both sides of that would not compare."""
+    deadline = time.monotonic() + (0 if supervisor.target.emulated else _WARM_UP_SECONDS)
+    while time.monotonic() < deadline:
+        for candidate, outcome in entries:
+            supervisor.add_sample(candidate, outcome)
+            outcome.samples_us.clear()
 
 
 def _as_yardstick(outcome: Outcome) -> Outcome:
