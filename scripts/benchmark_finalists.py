@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from tiletune.bench.final import choose_finalists
+from tiletune.bench.finalists import choose_finalists
 from tiletune.files import read_json, write_json
 from tiletune.history import load_history
 from tiletune.jobs import logging_to

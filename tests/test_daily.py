@@ -7,6 +7,7 @@ import pytest
 
 from pipeline import SHAPES, Project, tiled_space
 from tiletune.library.logic import read_library
+from tiletune.store import Result, Store
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +100,15 @@ def test_later_runs_try_only_what_is_new_and_keep_earlier_rows(tuned, tmp_path):
     project.run("daily", run="fourth", shapes=project.write("new.csv", "m,n,k,dtype\n16,24,64,fp16\n"), budget=2)
     assert project.work_done("fourth") == (0, 2)
     assert sorted(problem.m for problem in read_library(project.library).rows) == [16, 33, 48]
+
+
+def test_a_failure_in_the_final_comparison_outlasts_a_rerun(tuned, tmp_path):
+    project = Project(shutil.copytree(tuned.folder, tmp_path / "copy", symlinks=True))
+    project.run("daily")
+    entry = project.json("final")["races"][0]["entries"][0]
+    flaky = entry["result"] | {"status": "wrong", "time_us": None}
+    build = project.json("run")["builds"]["gemm_universal/tiled"]
+    Store(project.folder / "store", project.target).add_result(build, Result(**flaky))
+    project.run("daily", "-R", "validate")
+    assert project.json("summary")["failures"] == {"wrong": 1}
+    assert flaky["kernel"] not in [kernel.name for kernel in read_library(project.library).kernels()]

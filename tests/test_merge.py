@@ -31,7 +31,7 @@ def merge(run, before, times, noise=0.0, failed=(), problem=PROBLEM):
 
     race = {"problem": asdict(problem), "vendor_us": None, "entries": [entry(*item) for item in times.items()]}
     return merged_logic(
-        run, before or Logic(run.target), {"failed": [kernel.name for kernel in failed], "races": [race]}
+        run, before or Logic(run.target), {"barred": [kernel.name for kernel in failed], "races": [race]}
     )
 
 
@@ -41,9 +41,9 @@ def merge(run, before, times, noise=0.0, failed=(), problem=PROBLEM):
         ({A: 100, B: 90}, {}, B),
         ({A: 100, B: 99.5}, {}, A),  # under the minimum gain
         ({A: 100, B: 95}, {"noise": 0.02}, A),  # within the noise
-        ({A: 100, B: None}, {"failed": [B]}, A),
-        ({A: 100, B: 50}, {"failed": [B]}, A),  # B failed on another problem
-        ({A: None, B: 200}, {"failed": [A]}, B),
+        ({A: 100, B: None}, {"barred": [B]}, A),
+        ({A: 100, B: 50}, {"barred": [B]}, A),  # B failed on another problem
+        ({A: None, B: 200}, {"barred": [A]}, B),
         ({B: 1}, {}, A),  # never timed together
     ],
 )

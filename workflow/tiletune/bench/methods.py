@@ -60,6 +60,12 @@ def _as_yardstick(outcome: Outcome) -> Outcome:
     return Outcome(OK) if outcome.status == OK else replace(outcome, detail=f"{outcome.status} {outcome.detail}")
 
 
+def stored_results(run: Run, device: str, instance: Instance) -> list[Result]:
+    """Those that hold for this device and this way of measuring."""
+    results = run.store.results(run.build_of(instance), instance.name)
+    return [result for result in results if (result.device, result.protocol) == (device, run.protocol)]
+
+
 def record(run: Run, device: str, stage: str, instance: Instance, problem: str, outcome: Outcome) -> Result:
     """Stores an outcome at once, so that an interruption loses no finished work."""
     result = Result(

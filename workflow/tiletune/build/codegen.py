@@ -9,7 +9,7 @@ import jinja2
 
 from tiletune.build.toolchain import Toolchain
 from tiletune.files import Json, digest
-from tiletune.ops import OPS
+from tiletune.ops import OPS, family_of
 from tiletune.ops.base import Family, Op
 from tiletune.paths import KERNELS
 from tiletune.problem import Instance
@@ -28,7 +28,9 @@ def templates(folder: Path) -> jinja2.Environment:
 
 def instance_source(instance: Instance, target: Target) -> str:
     template = templates(OPS[instance.op].templates).get_template(f"{instance.family}.hip.j2")
-    return template.render(instance=instance, target=target, **instance.parameters)
+    # A kernel from an earlier library lacks the axes that were added since.
+    defaults = {axis.name: axis.default for axis in family_of(instance).axes}
+    return template.render(defaults | instance.parameters, instance=instance, target=target)
 
 
 def op_source(op: Op, name: str, target: Target, **more: Any) -> str:

@@ -36,7 +36,7 @@ def merge(run: Run, final: Json, threads: int) -> Json:
 
 
 def merged_logic(run: Run, before: Logic, final: Json) -> Logic:
-    failed = set(final["failed"])
+    failed = set(final["barred"])
     # A row survives only while the binary that was verified for it is the one that ships.
     rows = {
         problem: row

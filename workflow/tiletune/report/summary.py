@@ -18,7 +18,7 @@ from tiletune.store import is_failure
 
 def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, merged: Json) -> Json:
     results = [result for screened in screens for result in screened["results"]]
-    results += [*final["probe_failures"], *(entry["result"] for race in final["races"] for entry in race["entries"])]
+    results += final["failures"]
     failed = {result["kernel"]: result for result in reversed(results) if is_failure(result["status"])}
     logic = read_library(Path(merged["library"]))
     problems = [_problem_summary(logic, race) for race in final["races"]]

@@ -1,0 +1,59 @@
+"""Chooses the kernels for each problem's final comparison, and builds them as they would ship."""
+
+import heapq
+import itertools
+from dataclasses import asdict
+
+from tiletune.build.binaries import build_alone
+from tiletune.errors import InputError
+from tiletune.files import Json
+from tiletune.history import History, Record
+from tiletune.library.logic import Logic, general_kernels
+from tiletune.problem import Instance, Problem
+from tiletune.run import Run
+from tiletune.store import Result
+
+
+def choose_finalists(run: Run, history: History, screens: list[Json], incumbents: Logic, threads: int) -> Json:
+    records = _with_screens(history, screens)
+    barred = {name for name, record in records.items() if record.failed}
+    # A row whose kernel has changed or failed since it was verified must earn its place again.
+    doubtful = [
+        problem
+        for problem, row in incumbents.rows.items()
+        if row.build != run.build_of(row.kernel) or row.kernel.name in barred
+    ]
+    fields = {}
+    for problem in dict.fromkeys([*run.problems, *doubtful]):
+        incumbent = [incumbents.rows[problem].kernel] if problem in incumbents.rows else []
+        best = _fastest(records, problem, run.settings["benchmark"]["finalists"])
+        fields[problem] = [kernel for kernel in dict.fromkeys([*incumbent, *best]) if kernel.name not in barred]
+
+    general = general_kernels(run.target)
+    errors = build_alone(run, itertools.chain(general, *fields.values()), threads)
+    for name in errors.keys() & {kernel.name for kernel in general}:
+        raise InputError(f"the general kernel {name} does not compile:\n{errors[name]}")
+    return {
+        "barred": sorted(barred),
+        "failures": [asdict(Result(name, "", error.status, detail=str(error))) for name, error in errors.items()],
+        "problems": [
+            {"problem": asdict(problem), "kernels": [asdict(kernel) for kernel in field if kernel.name not in errors]}
+            for problem, field in fields.items()
+        ],
+    }
+
+
+def _with_screens(history: History, screens: list[Json]) -> History:
+    records = dict(history)
+    for screened in screens:
+        for entry in screened["instances"]:
+            records.setdefault(entry["name"], Record(Instance(**entry)))
+        for entry in screened["results"]:
+            records[entry["kernel"]].add([Result(**entry)])
+    return records
+
+
+def _fastest(records: History, problem: Problem, count: int) -> list[Instance]:
+    sound = (record for record in records.values() if not record.failed)
+    timed = [(time, record.instance) for record in sound if (time := record.times_us.get(problem.key))]
+    return [instance for _, instance in heapq.nsmallest(count, timed)]
