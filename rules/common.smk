@@ -14,6 +14,7 @@ if package_parent.is_dir():
 
 from tiletune.files import read_json
 from tiletune.jobs import errors_as_messages
+from tiletune.paths import library_link
 from tiletune.plan import Plan, package_digest
 from tiletune.report.summary import as_text
 
@@ -37,7 +38,7 @@ COMPILED = ROUND + "/compile/{shard}.json"
 SCREENED = ROUND + "/screen/{shard}.json"
 FINALISTS = RUN + "/finalists.json"
 FINAL = RUN + "/final.json"
-MERGED = "library/.merges/{target}/{run}.json"
+MERGED = RUN + "/merge.json"
 SUMMARY = RUN + "/summary.json"
 
 # Without a cap Snakemake would start every GPU job at once. One set here survives `--resources`.
@@ -80,13 +81,20 @@ def compiler_is_installed(wildcards):
     return []
 
 
-def force_jobs_of_forced_stages(wildcards):
+def apply_stage_flags(wildcards):
     """A rule with wildcards cannot be a target, so the jobs of the stage `x` belong to rules named `x_...`.
 
-    This hands `-R x` on to them. It is an input function because the graph does not exist while files are parsed.
+    This hands `-R x` and `--omit-from x` on to them, and forces the merge if a library has been deleted. It is an input
+    function because the graph does not exist while files are parsed.
     """
-    forced = {rule.name for rule in workflow.dag.forcerules}
-    workflow.dag.forcerules.update(rule for rule in workflow.rules if rule.name.partition("_")[0] in forced)
+    dag = workflow.dag
+    forced = {rule.name for rule in dag.forcerules} | (set() if library_link(wildcards.target).exists() else {"merge"})
+    for rule in workflow.rules:
+        stage = rule.name.partition("_")[0]
+        if stage in forced:
+            dag.forcerules.add(rule)
+        if stage in dag.omitrules:
+            dag.omitrules.add(rule.name)
     return []
 
 

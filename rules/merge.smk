@@ -9,11 +9,11 @@ rule merge:
 rule merge_target:
     input:
         run=VALIDATED,
+        incumbents=INCUMBENTS,
         final=FINAL,
     output:
         MERGED,
     log:
         LOGS + "/merge.log",
-    threads: 16
     script:
         "../scripts/merge_target.py"

@@ -8,7 +8,7 @@ rule validate:
 
 rule validate_target:
     input:
-        force_jobs_of_forced_stages,
+        apply_stage_flags,
     output:
         run=VALIDATED,
         history=HISTORY,
@@ -17,6 +17,7 @@ rule validate_target:
         LOGS + "/validate.log",
     params:
         settings=lambda wildcards: plan.settings[wildcards.target],
+        compiler=lambda wildcards: plan.compiler_version(wildcards.target),
         package=package_digest(),
     script:
         "../scripts/validate_target.py"

@@ -1,8 +1,12 @@
+from pathlib import Path
+
 from tiletune.files import read_json, write_json
 from tiletune.jobs import logging_to
+from tiletune.library.logic import Logic
 from tiletune.library.merge import merge
 from tiletune.run import Run
 
 with logging_to(snakemake.log[0]):
     run = Run.load(snakemake.input.run)
-    write_json(snakemake.output[0], merge(run, read_json(snakemake.input.final), snakemake.threads))
+    incumbents = Logic.read(Path(snakemake.input.incumbents))
+    write_json(snakemake.output[0], merge(run, incumbents, read_json(snakemake.input.final)))

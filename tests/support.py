@@ -12,11 +12,11 @@ from pipeline import tiled_space
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import BATCH, build_module
+from tiletune.build.binaries import BATCH, build_alone, build_module
 from tiletune.build.codegen import instance_source
 from tiletune.build.toolchain import find_toolchain, locate_compiler
 from tiletune.config import Config
-from tiletune.library.logic import Logic, Row
+from tiletune.library.logic import Logic, Row, general_kernels
 from tiletune.library.package import write_library
 from tiletune.ops import OPS
 from tiletune.problem import Problem, alignment_of
@@ -69,7 +69,8 @@ def library_with(target, winners):
         problem: Row(problem, kernel, 1.0, 0.0, None, "synthetic", "none", "none", run.build_of(kernel))
         for problem, kernel in winners.items()
     }
-    return write_library(run, Logic(run.target, rows), Path("versions"), threads=os.cpu_count())
+    assert not build_alone(run, [*winners.values(), *general_kernels(run.target)], os.cpu_count())
+    return write_library(run, Logic(run.target, rows), Path("versions"))
 
 
 def covering_instances(target, family, at_least=0, seed=0):

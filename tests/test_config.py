@@ -136,6 +136,19 @@ def test_each_stage_is_a_target(project, stage):
     assert re.search(rf"rule {stage}_\w+:\n(.+\n)*? +log: ", planned)
 
 
+def test_a_stage_can_be_omitted(project):
+    planned = project.run("daily", "--dry-run", "--omit-from", "benchmark").stdout
+    assert "rule compile_shard" in planned
+    assert "rule benchmark_" not in planned
+
+
+def test_a_compiler_that_is_upgraded_in_place_starts_the_run_afresh(project):
+    for version in ("1.0.0", "2.0.0"):
+        project.write("hipcc", f"#!/bin/sh\necho {version}").chmod(0o755)
+        project.run("validate", compilers="{cxx: {path: ./hipcc}}")
+        assert project.json("run")["toolchain"]["version"] == version
+
+
 def test_amd_cards_are_recognised(project):
     for node, version in enumerate([0, 90010, 90402, 120001]):
         project.write(f"nodes/{node}/properties", f"simd_count 4\ngfx_target_version {version}\n")

@@ -79,7 +79,7 @@ def test_compare_goes_through_the_dispatcher(tuned):
 
 
 def test_a_deleted_library_is_made_again(tuned):
-    shutil.rmtree(tuned.folder / "library")
+    tuned.library.unlink()
     tuned.run("daily")
     assert len(read_library(tuned.library).rows) == 2
 
@@ -112,3 +112,10 @@ def test_a_failure_in_the_final_comparison_outlasts_a_rerun(tuned, tmp_path):
     project.run("daily", "-R", "validate")
     assert project.json("summary")["failures"] == {"wrong": 1}
     assert flaky["kernel"] not in [kernel.name for kernel in read_library(project.library).kernels()]
+
+
+def test_rows_are_verified_again_when_their_binaries_are_gone(tuned, project):
+    shutil.copytree(tuned.library, project.library)
+    project.run("daily", budget=0, shapes=project.write("new.csv", "m,n,k,dtype\n8,8,8,bf16\n"))
+    assert sorted(race["problem"]["m"] for race in project.json("final")["races"]) == [8, 33, 48]
+    assert len(read_library(project.library).rows) == 3

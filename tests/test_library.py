@@ -104,6 +104,7 @@ def test_mistakes_are_refused(library, tmp_path):
         ((a, b.astype(ml_dtypes.bfloat16)), TypeError, "a is float16, but b is bfloat16"),
         ((a[0], b), ValueError, "1 dimensions"),
         ((a[::2, ::2], b[:4]), ValueError, "row- or column-major"),
+        ((np.zeros(8, [("row", "f2", 8), ("flag", "u1")])["row"], b), ValueError, "multiples"),
         ((a[::-1], b), ValueError, "row- or column-major"),
         ((a, b, a[:4]), ValueError, "out is"),
         ((a, b, a), ValueError, "overlap"),

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from support import GEMM, gemm_problem, new_run, tiled_instance
 from tiletune.errors import InputError
+from tiletune.history import freeze
 from tiletune.library.logic import Logic
-from tiletune.library.merge import merged_logic
-from tiletune.store import Result, Store
+from tiletune.library.merge import merged_logic, refuse_if_outdated
+from tiletune.store import Binary, Result, Store
 
 VARIANT = GEMM.variants[0]
 PROBLEM = gemm_problem(VARIANT, 64, 64, 64)
@@ -41,9 +42,9 @@ def merge(run, before, times, noise=0.0, failed=(), problem=PROBLEM):
         ({A: 100, B: 90}, {}, B),
         ({A: 100, B: 99.5}, {}, A),  # under the minimum gain
         ({A: 100, B: 95}, {"noise": 0.02}, A),  # within the noise
-        ({A: 100, B: None}, {"barred": [B]}, A),
-        ({A: 100, B: 50}, {"barred": [B]}, A),  # B failed on another problem
-        ({A: None, B: 200}, {"barred": [A]}, B),
+        ({A: 100, B: None}, {"failed": [B]}, A),
+        ({A: 100, B: 50}, {"failed": [B]}, A),  # B failed on another problem
+        ({A: None, B: 200}, {"failed": [A]}, B),
         ({B: 1}, {}, A),  # never timed together
     ],
 )
@@ -92,3 +93,22 @@ def test_the_store_reads_every_writer_and_skips_a_torn_record(tmp_path):
     with next(tmp_path.rglob("*.jsonl")).open("a") as file:
         file.write('{"version": 1, "ker')
     assert Store(tmp_path, "gfx942").results("build", "kernel") == results[::-1]
+
+
+def test_an_older_run_cannot_undo_a_newer_build(run):
+    edited = replace(run, name="newer", builds={"gemm_universal/tiled": "edited"})
+    seen, current = merge(run, None, {A: 10}), merge(edited, None, {B: 5})
+    refuse_if_outdated(edited, seen, seen)
+    refuse_if_outdated(run, Logic(run.target), seen)
+    with pytest.raises(InputError, match="the run newer has since merged"):
+        refuse_if_outdated(run, seen, current)
+
+
+def test_a_timeout_lapses_when_its_limit_is_raised(project):
+    strict = new_run("emu-gfx942", compile={"timeout_s": 1}, benchmark={"timeout_s": 1})
+    build = strict.build_of(A)
+    strict.store.add_binary(build, Binary(A, "earlier", "compile_timeout", timeout_s=1))
+    strict.store.add_binary(build, Binary(B, "earlier", "ok"))
+    strict.store.add_result(build, Result(B.name, PROBLEM.key, "timeout", protocol=strict.protocol, timeout_s=1))
+    assert [record.instance for record in freeze(strict).values() if record.failed] == [A, B]
+    assert freeze(new_run("emu-gfx942")) == {}

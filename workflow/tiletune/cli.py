@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import os
 import signal
 import statistics
@@ -142,7 +143,7 @@ def compare(
     config, problems = Config(), read_shapes([local_or_packaged(str(shapes))])
     library = library or library_link(config.targets()[0].name)
     target, settings = read_library(library).target, config.values["benchmark"]
-    with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
         toolchain = find_toolchain(target, config.compiler(target))
         harness = build_harness(toolchain, Store(config.values["store"], target.name))
 

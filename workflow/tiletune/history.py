@@ -31,16 +31,10 @@ History = dict[str, Record]
 def freeze(run: Run) -> History:
     """Leaves out the run's own entries, so that repeating it spends the same budget rather than another."""
     found = [
-        (
-            binary,
-            [
-                result
-                for result in run.store.results(build, binary.instance.name)
-                if result.protocol == run.protocol and result.run != run.name
-            ],
-        )
+        (binary, [result for result in run.stored_results(build, kernel) if result.run != run.name])
         for build in run.builds.values()
-        for binary in run.store.binaries(build)
+        for kernel in run.store.kernels(build)
+        if (binary := run.stored_binary(build, kernel))
     ]
     # This host may have no GPU, so the device is taken to be the one that was used last.
     latest = max((results[-1] for _, results in found if results), key=lambda result: result.recorded, default=None)

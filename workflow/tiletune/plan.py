@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tiletune.build.toolchain import missing_compiler
+from tiletune.build.toolchain import find_toolchain, missing_compiler
 from tiletune.config import Config
 from tiletune.files import digest
 from tiletune.jobs import Shards
@@ -24,6 +24,9 @@ class Plan:
 
     def gpus(self, target: str) -> int:
         return 0 if self.targets[target].emulated else 1
+
+    def compiler_version(self, target: str) -> str:
+        return find_toolchain(self.targets[target], self.settings[target]["compiler"]).version
 
     def require_compiler(self, target: str) -> None:
         if self.settings[target]["compiler"]["path"] is None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from tiletune.build.toolchain import Toolchain
 from tiletune.files import Json, digest, read_json, write_json
 from tiletune.problem import Instance, Problem
-from tiletune.store import Store
+from tiletune.store import Binary, Result, Store
 from tiletune.targets import Target, find_target
 
 
@@ -38,6 +38,22 @@ class Run:
 
     def build_of(self, instance: Instance) -> str:
         return self.builds[f"{instance.op}/{instance.family}"]
+
+    def stored_binary(self, build: str, kernel: str) -> Binary | None:
+        binary = self.store.binary(build, kernel)
+        return None if binary is None or self._has_more_time_than(binary) else binary
+
+    def stored_results(self, build: str, kernel: str) -> list[Result]:
+        """Those that were measured as this run measures, on any device."""
+        results = self.store.results(build, kernel)
+        return [
+            result for result in results if result.protocol == self.protocol and not self._has_more_time_than(result)
+        ]
+
+    def _has_more_time_than(self, attempt: Binary | Result) -> bool:
+        """A timeout no longer counts once its limit has been raised."""
+        stage = {"compile_timeout": "compile", "timeout": "benchmark"}.get(attempt.status)
+        return stage is not None and self.settings[stage]["timeout_s"] > attempt.timeout_s
 
     def save(self, path: str) -> None:
         toolchain = {key: value for key, value in asdict(self.toolchain).items() if key != "target"}

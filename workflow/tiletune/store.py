@@ -6,7 +6,6 @@ parameters, so together they fix the binary. Writers rename into place or append
 
 import json
 import uuid
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -27,6 +26,7 @@ class Binary:
     status: str  # ok, compile_error or compile_timeout
     module: str = ""  # a shared object in the build's folder, which holds its whole compiler batch
     detail: str = ""
+    timeout_s: float = 0  # the limit that it ran under
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Result:
     device: str = ""
     protocol: str = ""
     run: str = ""
+    timeout_s: float = 0  # the limit that it ran under
     recorded: float = 0  # seconds since the epoch
 
 
@@ -63,10 +64,8 @@ class Store:
         binary = Binary(**{**fields, "instance": Instance(**fields["instance"])})
         return binary if (self.folder(build) / binary.module).exists() else None
 
-    def binaries(self, build: str) -> Iterator[Binary]:
-        for path in sorted(self.folder(build).glob("*/binary.json")):
-            if binary := self.binary(build, path.parent.name):
-                yield binary
+    def kernels(self, build: str) -> list[str]:
+        return sorted(path.parent.name for path in self.folder(build).glob("*/binary.json"))
 
     def add_binary(self, build: str, binary: Binary) -> None:
         write_json(self.folder(build, binary.instance.name) / "binary.json", asdict(binary))

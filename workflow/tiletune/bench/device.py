@@ -39,6 +39,8 @@ def load_globally(name: str, folders: list[str]) -> None:
 class Device:
     def __init__(self, harness: Harness) -> None:
         self.target = target = find_target(harness.target)
+        if not Path(harness.module).exists():
+            raise InputError(f"{harness.module} has been removed. Run again with -R compile.")
         name, architecture, driver = c.create_string_buffer(256), c.create_string_buffer(256), c.c_int()
         try:
             if target.platform.runtime:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.harness import Harness
-from tiletune.bench.methods import probe, race, record, stored_results
+from tiletune.bench.methods import probe, race, record, results_on
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.build.binaries import shippable
@@ -44,9 +44,10 @@ def compare_finalists(run: Run, harness: Harness, finalists: Json) -> Json:
     for instance in general:
         if instance.name in barred:
             folder = run.store.folder(run.build_of(instance), instance.name)
+            causes = [f"{item['status']}: {item['detail']}" for item in failures if item["kernel"] == instance.name]
             raise InputError(
-                f"a general kernel fails on {supervisor.device}, so no library is made. "
-                f"Its results are in {folder}; delete that folder to try it again."
+                f"a general kernel fails on {supervisor.device} ({causes[0] if causes else 'as it did before'}), so no "
+                f"library is made. Its results are in {folder}; delete that folder to try it again."
             )
     outcome = {"barred": sorted(barred), "failures": failures, "skipped": skipped, "races": races}
     return {"device": supervisor.device, "vendor": vendor, **outcome}
@@ -61,7 +62,7 @@ def _failures_so_far(run: Run, supervisor: Supervisor, instances: list[Instance]
     failures = [
         result
         for instance in instances
-        for result in stored_results(run, supervisor.device, instance)
+        for result in results_on(run, supervisor.device, instance)
         if is_failure(result.status)
     ]
     for variant in sorted({instance.variant for instance in instances}):

@@ -4,7 +4,7 @@ import heapq
 import itertools
 from dataclasses import asdict
 
-from tiletune.build.binaries import build_alone
+from tiletune.build.binaries import build_alone, shippable
 from tiletune.errors import InputError
 from tiletune.files import Json
 from tiletune.history import History, Record
@@ -17,11 +17,11 @@ from tiletune.store import Result
 def choose_finalists(run: Run, history: History, screens: list[Json], incumbents: Logic, threads: int) -> Json:
     records = _with_screens(history, screens)
     barred = {name for name, record in records.items() if record.failed}
-    # A row whose kernel has changed or failed since it was verified must earn its place again.
+    # A row whose kernel has changed, failed or left the store since it was verified must earn its place again.
     doubtful = [
         problem
         for problem, row in incumbents.rows.items()
-        if row.build != run.build_of(row.kernel) or row.kernel.name in barred
+        if row.build != run.build_of(row.kernel) or row.kernel.name in barred or not _has_run(run, row.kernel)
     ]
     fields = {}
     for problem in dict.fromkeys([*run.problems, *doubtful]):
@@ -41,6 +41,10 @@ def choose_finalists(run: Run, history: History, screens: list[Json], incumbents
             for problem, field in fields.items()
         ],
     }
+
+
+def _has_run(run: Run, kernel: Instance) -> bool:
+    return shippable(run, kernel).exists() and bool(run.store.results(run.build_of(kernel), kernel.name))
 
 
 def _with_screens(history: History, screens: list[Json]) -> History:

@@ -60,10 +60,8 @@ def _as_yardstick(outcome: Outcome) -> Outcome:
     return Outcome(OK) if outcome.status == OK else replace(outcome, detail=f"{outcome.status} {outcome.detail}")
 
 
-def stored_results(run: Run, device: str, instance: Instance) -> list[Result]:
-    """Those that hold for this device and this way of measuring."""
-    results = run.store.results(run.build_of(instance), instance.name)
-    return [result for result in results if (result.device, result.protocol) == (device, run.protocol)]
+def results_on(run: Run, device: str, instance: Instance) -> list[Result]:
+    return [result for result in run.stored_results(run.build_of(instance), instance.name) if result.device == device]
 
 
 def record(run: Run, device: str, stage: str, instance: Instance, problem: str, outcome: Outcome) -> Result:
@@ -80,6 +78,7 @@ def record(run: Run, device: str, stage: str, instance: Instance, problem: str, 
         device=device,
         protocol=run.protocol,
         run=run.name,
+        timeout_s=run.settings["compile" if outcome.status == "compile_timeout" else "benchmark"]["timeout_s"],
         recorded=time.time(),
     )
     run.store.add_result(run.build_of(instance), result)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.harness import Harness
-from tiletune.bench.methods import SCREEN_SAMPLE_SECONDS, probe, record, stored_results
+from tiletune.bench.methods import SCREEN_SAMPLE_SECONDS, probe, record, results_on
 from tiletune.bench.supervisor import Outcome, Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.errors import InputError
@@ -60,10 +60,10 @@ def screen(run: Run, harness: Harness, picks: list[Json]) -> Json:
 def _stored_entry(run: Run, device: str, pick: Json) -> _Entry:
     instance = Instance(**pick["instance"])
     build = run.build_of(instance)
-    binary = run.store.binary(build, instance.name)
+    binary = run.stored_binary(build, instance.name)
     if binary is None:
         raise InputError(f"{run.store.folder(build, instance.name)} has been removed. Run again with -R compile.")
-    valid = stored_results(run, device, instance)
+    valid = results_on(run, device, instance)
     causes: list[Result | Binary] = [binary, *valid]
     failure = next((Outcome(cause.status, cause.detail) for cause in causes if is_failure(cause.status)), None)
     candidate = Candidate(instance.name, str(run.store.folder(build) / binary.module), instance.name)

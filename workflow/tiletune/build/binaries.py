@@ -35,7 +35,7 @@ def compile_text(toolchain: Toolchain, source: str, object_file: Path, timeout: 
 
 def compile_shard(run: Run, picks: list[Json], sources: dict[str, str]) -> Json:
     instances = [Instance(**pick["instance"]) for pick in picks]
-    missing = [instance for instance in instances if not run.store.binary(run.build_of(instance), instance.name)]
+    missing = [instance for instance in instances if not run.stored_binary(run.build_of(instance), instance.name)]
     for instance in missing:
         if Path(sources[instance.name]).read_text(encoding="utf-8") != instance_source(instance, run.target):
             raise InputError(
@@ -52,18 +52,19 @@ def _compile_batch(run: Run, batch: list[Instance], sources: dict[str, str]) -> 
     build = run.build_of(batch[0])
     module = f"modules/{digest([instance.name for instance in batch])}.so"
     source = "\n".join(Path(sources[instance.name]).read_text(encoding="utf-8") for instance in batch)
+    timeout = run.settings["compile"]["timeout_s"]
     try:
-        build_module(run.toolchain, source, run.store.folder(build) / module, run.settings["compile"]["timeout_s"])
+        build_module(run.toolchain, source, run.store.folder(build) / module, timeout)
     except CompileError as error:
         if len(batch) == 1:
-            run.store.add_binary(build, Binary(batch[0], run.name, error.status, detail=str(error)))
+            run.store.add_binary(build, Binary(batch[0], run.name, error.status, "", str(error), timeout))
             return
         # One bad kernel must not fail its neighbours.
         for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
             _compile_batch(run, half, sources)
     else:
         for instance in batch:
-            run.store.add_binary(build, Binary(instance, run.name, OK, module))
+            run.store.add_binary(build, Binary(instance, run.name, OK, module, "", timeout))
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,9 @@ class Shippable:
 
     object_file: Path
     module: Path
+
+    def exists(self) -> bool:
+        return self.object_file.exists() and self.module.exists()
 
 
 def shippable(run: Run, instance: Instance) -> Shippable:
@@ -85,7 +89,7 @@ def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[s
     def build(instance: Instance) -> CompileError | None:
         files = shippable(run, instance)
         try:
-            if not (files.module.exists() and files.object_file.exists()):
+            if not files.exists():
                 compile_text(
                     run.toolchain,
                     instance_source(instance, run.target),

@@ -35,6 +35,8 @@ class NumPyArrays:
         return not self.on_gpu and hasattr(array, "flags") and not array.flags.writeable
 
     def strides(self, array: Any) -> list[int]:
+        if any(offset % array.itemsize for offset in (self.address(array), *array.strides)):
+            raise ValueError("an array's address and strides must be multiples of its element's size")
         return [stride // array.itemsize for stride in array.strides]
 
     def empty(self, shape: tuple[int, ...], like: Any = None) -> Any:

@@ -16,15 +16,16 @@ from tiletune.run import Run
 from tiletune.store import OK
 
 
-def merge(run: Run, final: Json, threads: int) -> Json:
+def merge(run: Run, incumbents: Logic, final: Json) -> Json:
     """Starts from the library as it is now, under a lock, so that two runs at once lose none of each other's rows."""
     link = library_link(run.target.name)
     versions = link.parent / ".versions" / run.target.name
     versions.mkdir(parents=True, exist_ok=True)
     with FileLock(versions / "lock"):
         before = Logic.read_or_empty(link, run.target)
+        refuse_if_outdated(run, incumbents, before)
         after = merged_logic(run, before, final)
-        folder = write_library(run, after, versions, threads)
+        folder = write_library(run, after, versions)
         _point(link, folder)
     changes = [
         {"problem": asdict(problem), "from": old and old.kernel.name, "to": new and new.kernel.name}
@@ -33,6 +34,16 @@ def merge(run: Run, final: Json, threads: int) -> Json:
         if (old and old.kernel) != (new and new.kernel)
     ]
     return {"library": str(folder), "changes": changes}
+
+
+def refuse_if_outdated(run: Run, incumbents: Logic, current: Logic) -> None:
+    """A row of another build must be verified again, which this run has only done for the rows that it saw."""
+    for problem, row in current.rows.items():
+        if row.build != run.build_of(row.kernel) and row != incumbents.rows.get(problem):
+            raise InputError(
+                f"{library_link(run.target.name)}: the run {row.run} has since merged kernels from other sources, "
+                "flags or compilers, so the library was left as it is. Run again with -R validate to take them in."
+            )
 
 
 def merged_logic(run: Run, before: Logic, final: Json) -> Logic:

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from tiletune.build.binaries import build_alone, shippable
+from tiletune.build.binaries import shippable
 from tiletune.build.codegen import included_headers, instance_source, source_digest, templates
 from tiletune.build.toolchain import CompileError
 from tiletune.errors import InputError
@@ -32,7 +32,7 @@ def dispatch_source(logic: Logic, kernels: list[Instance]) -> str:
     return template.render(target=logic.target, ops=names.values(), kernels=kernels, tables=tables)
 
 
-def write_library(run: Run, logic: Logic, versions: Path, threads: int) -> Path:
+def write_library(run: Run, logic: Logic, versions: Path) -> Path:
     """The folder is named by its content and never changed, so an unchanged library is not written again."""
     kernels = sorted({*logic.kernels(), *general_kernels(run.target)})
     dispatch = dispatch_source(logic, kernels)
@@ -40,6 +40,11 @@ def write_library(run: Run, logic: Logic, versions: Path, threads: int) -> Path:
     if (folder / SHARED_OBJECT).exists():
         return folder
 
+    for kernel in kernels:
+        if not shippable(run, kernel).exists():
+            raise InputError(
+                f"{run.store.root} lacks the verified binary of {kernel.name}. Run again with -R validate."
+            )
     draft = scratch_name(folder)
     try:
         write_text(draft / LOGIC_FILE, logic.to_yaml())
@@ -48,8 +53,6 @@ def write_library(run: Run, logic: Logic, versions: Path, threads: int) -> Path:
             draft,
             {"dispatch": dispatch, **{kernel.name: instance_source(kernel, run.target) for kernel in kernels}},
         )
-        for error in build_alone(run, kernels, threads).values():
-            raise error
         run.toolchain.compile(draft / "src/dispatch.hip", draft / "dispatch.o")
         run.toolchain.link_library(
             [draft / "dispatch.o", *(shippable(run, kernel).object_file for kernel in kernels)], draft / SHARED_OBJECT
