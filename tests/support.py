@@ -1,7 +1,9 @@
 """Builds and runs chosen instances with the product's own parts, outside Snakemake."""
 
+import functools
 import json
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,9 +14,9 @@ from pipeline import tiled_space
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import BATCH, build_alone, build_module
+from tiletune.build.binaries import BATCH, build_alone, build_module, compile_text
 from tiletune.build.codegen import instance_source
-from tiletune.build.toolchain import find_toolchain, locate_compiler
+from tiletune.build.toolchain import CompileError, find_toolchain, locate_compiler
 from tiletune.config import Config
 from tiletune.library.logic import Logic, Row, general_kernels
 from tiletune.library.package import write_library
@@ -31,14 +33,29 @@ GEMM = OPS["gemm_universal"]
 AMD_ARCHITECTURES = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 
 
-def toolchain_or_skip(name, flags=()):
+@functools.cache
+def _why_unusable(name):
+    """A distribution's hipcc may be installed, yet too old or incomplete for our targets."""
     target = find_target(name)
-    toolchain = find_toolchain(target, {"path": locate_compiler(target, None), "flags": list(flags)})
+    toolchain = find_toolchain(target, {"path": locate_compiler(target, None), "flags": []})
     if toolchain.compiler is None:
+        return f"{target.platform.program} is not installed"
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            compile_text(
+                toolchain, "#include <hip/hip_runtime.h>\n__global__ void empty() {}", Path(folder) / "empty.o"
+            )
+    except CompileError as error:
+        return f"{toolchain.compiler} cannot build an empty kernel for {name}: {error}"
+    return None
+
+
+def toolchain_or_skip(name, flags=()):
+    if reason := _why_unusable(name):
         # CI promises these compilers, so a skip there would hide a broken set-up.
-        missing = pytest.fail if os.environ.get("TILETUNE_REQUIRE_COMPILERS") else pytest.skip
-        missing(f"{toolchain.target.platform.program} is not installed")
-    return toolchain
+        (pytest.fail if os.environ.get("TILETUNE_REQUIRE_COMPILERS") else pytest.skip)(reason)
+    target = find_target(name)
+    return find_toolchain(target, {"path": locate_compiler(target, None), "flags": list(flags)})
 
 
 def gpu_or_skip():
