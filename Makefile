@@ -14,7 +14,7 @@ lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/snakefmt --check Snakefile rules
-	$(BIN)/clang-format --dry-run --Werror $$(find workflow tests -name '*.h' -o -name '*.hpp' -o -name '*.hip')
+	$(BIN)/clang-format --dry-run --Werror $$(find workflow tests benchmarks examples -regex '.*\.\(h\|hpp\|hip\|cpp\)')
 	$(BIN)/mypy workflow
 	$(BIN)/mypy --disable-error-code name-defined scripts
 

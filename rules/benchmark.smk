@@ -60,6 +60,7 @@ rule benchmark_final:
         run=VALIDATED,
         harness=HARNESS,
         finalists=FINALISTS,
+        incumbents=INCUMBENTS,
     output:
         FINAL,
     log:

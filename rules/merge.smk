@@ -15,5 +15,7 @@ rule merge_target:
         MERGED,
     log:
         LOGS + "/merge.log",
+        # A log, so that it outlasts a merge that fails on a regression.
+        diff=RUN + "/library.diff",
     script:
         "../scripts/merge_target.py"

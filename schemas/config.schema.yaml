@@ -112,6 +112,14 @@ properties:
         type: integer
         minimum: 3
         default: 15
+      survey:
+        description: >-
+          On this many problems, those with the most call-weighted time, each of their winners is timed too. That shows
+          how well the library would serve a shape that it lacks. 0 turns it off.
+        type: integer
+        minimum: 0
+        maximum: 1024
+        default: 64
   merge:
     type: object
     additionalProperties: false
@@ -122,3 +130,34 @@ properties:
         minimum: 0
         exclusiveMaximum: 1
         default: 0.01
+      regression_loss:
+        description: The fraction by which a stale row must have slowed, beyond the noise, to count as a regression.
+        type: number
+        minimum: 0
+        default: 0.05
+      fail_on_regression:
+        description: Whether a regression fails the run, and leaves the library as it was.
+        type: boolean
+        default: false
+      prune_loss:
+        description: Keeps the fewest kernels that lose no more than this fraction of call-weighted time. By default off.
+        type: number
+        minimum: 0
+        exclusiveMaximum: 1
+  library:
+    type: object
+    additionalProperties: false
+    properties:
+      distance:
+        description: The rule that finds a row for a shape that was not tuned.
+        enum:
+          [TileFit, Equality, Range, Euclidean, Manhattan, Ratio, JSD, Random,
+           GridBased, GridBased_kdtree, GridBased2024, GridBased2024_kdtree]
+        default: TileFit
+      formats:
+        description: Further forms of logic.yaml to write beside it.
+        type: [array, string]
+        items: {enum: [json, msgpack]}
+        pattern: '^(json|msgpack)\Z'
+        $comment: json, msgpack or a list of them
+        default: []

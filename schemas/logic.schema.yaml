@@ -2,16 +2,19 @@ $schema: https://json-schema.org/draft/2020-12/schema
 title: A library's logic
 type: object
 additionalProperties: false
-required: [version, target, rows, kernels]
+required: [version, target, distance, rows, kernels]
 properties:
   version: {const: 1}
   target: {type: string}
+  distance:
+    description: The rule that finds a row for a shape that has none.
+    type: string
   rows:
     type: array
     items:
       type: object
       additionalProperties: false
-      required: [problem, kernel, time_us, noise, run, device, compiler, build]
+      required: [problem, kernel, time_us, noise, run, device, protocol, compiler, build]
       properties:
         problem:
           type: object
@@ -24,7 +27,7 @@ properties:
               $comment: small letters, digits and _
             dtype: *identifier
             layout: *identifier
-            m: &size {type: integer, minimum: 1}
+            m: &size {type: integer, minimum: 1, maximum: 9223372036854775807}
             n: *size
             k: *size
             batch: *size
@@ -41,12 +44,21 @@ properties:
         vendor_us:
           description: The vendor library's time in the same comparison, if it was there.
           type: [number, "null"]
-        run: {type: string}
-        device: {type: string}
+        run: {type: [string, integer]}
+        device:
+          description: The card, and its driver.
+          type: string
+        protocol:
+          description: How the time was taken. Times from different protocols are never compared.
+          type: string
         compiler: {type: string}
         build:
           description: A digest of the headers, compiler and flags that the kernel was verified with.
           type: string
+        challengers:
+          description: Kernels from an offline merge, which the next run times against this one.
+          type: array
+          items: *identifier
   kernels:
     type: object
     propertyNames: *identifier
@@ -60,6 +72,7 @@ properties:
         layout: *identifier
         family: *identifier
         parameters:
+          description: Those that are not at their default, so that a new axis changes no file.
           type: object
           additionalProperties:
             <<: *identifier

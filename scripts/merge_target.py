@@ -9,4 +9,5 @@ from tiletune.run import Run
 with logging_to(snakemake.log[0]):
     run = Run.load(snakemake.input.run)
     incumbents = Logic.read(Path(snakemake.input.incumbents))
-    write_json(snakemake.output[0], merge(run, incumbents, read_json(snakemake.input.final)))
+    final = read_json(snakemake.input.final)
+    write_json(snakemake.output[0], merge(run, incumbents, final, Path(snakemake.log.diff)))

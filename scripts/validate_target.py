@@ -1,4 +1,4 @@
-from tiletune.files import write_text
+from tiletune.files import write_bytes
 from tiletune.history import freeze, save_history
 from tiletune.jobs import logging_to
 from tiletune.library.logic import Logic
@@ -10,4 +10,4 @@ with logging_to(snakemake.log[0]):
     run = start_run(snakemake.wildcards.run, find_target(snakemake.wildcards.target), snakemake.params.settings)
     run.save(snakemake.output.run)
     save_history(snakemake.output.history, freeze(run))
-    write_text(snakemake.output.incumbents, Logic.read_or_empty(library_link(run.target.name), run.target).to_yaml())
+    write_bytes(snakemake.output.incumbents, Logic.read_or_empty(library_link(run.target.name), run.target).encoded())

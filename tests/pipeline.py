@@ -7,6 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from tiletune.cli import app
+
 SHAPES = """m,n,k,dtype,layout
 48,64,96,fp16,rcr
 33,21,45,fp16,rcr
@@ -18,6 +22,7 @@ class Project:
 
     def __init__(self, folder, program=(sys.executable, "-m", "tiletune"), target="emu-gfx942"):
         self.folder, self.program, self.target = Path(folder), program, target
+        self.environment = {}
 
     def write(self, name, text):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -26,7 +31,7 @@ class Project:
 
     def call(self, *arguments, status=0, **environment):
         # With no GPU in sight, the default target is the emulator on every host.
-        environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", **environment}
+        environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", **self.environment, **environment}
         command = [*self.program, *map(str, arguments)]
         done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=900)
         assert done.returncode == status, done.stdout + done.stderr
@@ -62,3 +67,8 @@ def tiled_space(**axes):
     tile = {"tile_m": 32, "tile_n": 32, "tile_k": 32, "warp_m": 1, "warp_n": 2}
     instruction = {"warp_tile_m": 16, "warp_tile_n": 16, "warp_tile_k": 16}
     return json.dumps({"families": {"tiled": {"axes": {**tile, **instruction, **axes}}}})
+
+
+def command(*arguments, **environment):
+    """A command's result from this process, which is far quicker than starting another. Mistakes raise InputError."""
+    return CliRunner().invoke(app, list(map(str, arguments)), env=environment, catch_exceptions=False)

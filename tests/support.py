@@ -3,9 +3,14 @@
 import functools
 import json
 import os
+import shutil
+import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,11 +24,12 @@ from tiletune.build.codegen import instance_source
 from tiletune.build.toolchain import CompileError, find_toolchain, locate_compiler
 from tiletune.config import Config
 from tiletune.library.logic import Logic, Row, general_kernels
-from tiletune.library.package import write_library
+from tiletune.library.package import write_version
+from tiletune.library.parts import parts_from_store
 from tiletune.ops import OPS
 from tiletune.problem import Problem, alignment_of
 from tiletune.space import enumerate_variant, read_space
-from tiletune.store import Store
+from tiletune.store import TIMING_PROTOCOL, Store
 from tiletune.targets import default_target, find_target
 from tiletune.validate import start_run
 
@@ -79,15 +85,51 @@ def new_run(target, name="first", **config):
     return start_run(name, target, Config(overrides=config).for_target(target))
 
 
-def library_with(target, winners):
+def public_data(name):
+    folder = Path(os.environ.get("TILETUNE_TEST_DATA", ROOT.parent / "shared/data")) / name
+    if not folder.is_dir():
+        pytest.skip(f"public test data is absent; TILETUNE_TEST_DATA names the folder that holds {name}/")
+    return folder
+
+
+def synthetic_row(problem, kernel, time_us=1.0, **changes):
+    return replace(
+        Row(problem, kernel, time_us, 0.0, None, "synthetic", "none", TIMING_PROTOCOL, "none", "0"), **changes
+    )
+
+
+def library_with(target, winners, **config):
     """Builds a library in the current folder from a synthetic table of winners by problem."""
-    run = new_run(target)
-    rows = {
-        problem: Row(problem, kernel, 1.0, 0.0, None, "synthetic", "none", "none", run.build_of(kernel))
-        for problem, kernel in winners.items()
-    }
+    run = new_run(target, **config)
+    rows = {problem: synthetic_row(problem, kernel, build=run.build_of(kernel)) for problem, kernel in winners.items()}
     assert not build_alone(run, [*winners.values(), *general_kernels(run.target)], os.cpu_count())
-    return write_library(run, Logic(run.target, rows), Path("versions"))
+    parts = parts_from_store(run, winners.values())
+    return write_version(run.toolchain, Logic(run.target, rows), parts, [], Path("versions")).resolve()
+
+
+def dispatched(library, problems, **environment):
+    """What the shipped dispatcher selects, in a process of its own, since it reads the environment only once."""
+    done = subprocess.run(
+        [sys.executable, FIXTURES / "select_kernel.py", library / "libtiletune.so"],
+        input=json.dumps([asdict(problem) for problem in problems]),
+        env={**os.environ, **{key: str(value) for key, value in environment.items()}},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return SimpleNamespace(kernels=done.stdout.split(), messages=done.stderr)
+
+
+def build_cpp_example(library, folder):
+    if not shutil.which("cmake"):
+        (pytest.fail if os.environ.get("TILETUNE_REQUIRE_COMPILERS") else pytest.skip)("cmake is not installed")
+    subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-B", folder, f"-DCMAKE_PREFIX_PATH={library}"], check=True)
+    subprocess.run(["cmake", "--build", folder], check=True)
+    return folder / "gemm"
+
+
+def run_cpp_example(library, folder):
+    return subprocess.run([build_cpp_example(library, folder)], check=True, capture_output=True, text=True).stdout
 
 
 def covering_instances(target, family, at_least=0, seed=0):

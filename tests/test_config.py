@@ -11,7 +11,7 @@ from support import ROOT, new_run
 from tiletune import targets
 from tiletune.config import Config
 from tiletune.errors import InputError
-from tiletune.formats.documents import load_schema
+from tiletune.formats.schemas import load_schema
 from tiletune.plan import Plan
 
 SPACE = "config/spaces/gemm_universal.yaml"

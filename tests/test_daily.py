@@ -39,7 +39,7 @@ def test_the_budget_is_spent_and_every_file_is_written(tuned):
     assert {row["status"] for row in rows} == {"ok"}
     assert all(float(row["time_us"]) > 0 for row in rows)
     assert "say nothing about a GPU" in (tuned.results() / "report.html").read_text()
-    for name in ("logic.yaml", "libtiletune.so", "include/tiletune.h", "src/dispatch.hip"):
+    for name in ("logic.yaml", "libtiletune.so", "include/tiletune.h", "src/dispatcher/catalog.hip", "manifest.json"):
         assert (tuned.library / name).is_file()
 
 

@@ -2,18 +2,13 @@
 
 import csv
 import ctypes
-import os
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from support import FIXTURES, ROOT, toolchain_or_skip
+from support import FIXTURES, public_data, toolchain_or_skip
 from tiletune.build.binaries import build_module
-
-# Output of AMD's Matrix Instruction Calculator, with the columns matrix, row, col, lane, register and bit_offset.
-TABLES = Path(os.environ.get("TILETUNE_TEST_DATA", ROOT.parent / "shared/data")) / "matrix-layouts"
 
 # By table: the built-in, the wave size, and the inputs and outputs that a lane holds.
 INSTRUCTIONS = {
@@ -61,10 +56,10 @@ def issue(probes, table, registers):
 
 @pytest.mark.parametrize("table", INSTRUCTIONS)
 def test_registers_filled_by_amds_table_give_the_product(probes, table):
-    if not TABLES.is_dir():
-        pytest.skip("AMD's layout tables are absent; TILETUNE_TEST_DATA names the folder that holds matrix-layouts/")
+    # Output of AMD's Matrix Instruction Calculator, with the columns matrix, row, col, lane, register and bit_offset.
+    tables = public_data("matrix-layouts")
     places = {name: [] for name in "ABD"}
-    for entry in csv.DictReader((TABLES / f"{table}.csv").read_text().splitlines()):
+    for entry in csv.DictReader((tables / f"{table}.csv").read_text().splitlines()):
         row, column, lane, register, bit = (int(entry[key]) for key in ("row", "col", "lane", "register", "bit_offset"))
         places[entry["matrix"]].append(
             (row, column, lane, register if entry["matrix"] == "D" else 2 * register + bit // 16)

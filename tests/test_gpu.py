@@ -13,11 +13,13 @@ import pytest
 
 from support import (
     GEMM,
+    ROOT,
     build_candidates,
     covering_instances,
     gemm_problem,
     gpu_or_skip,
     library_with,
+    run_cpp_example,
     supervisor_for,
     tiled_instance,
     verify_all,
@@ -150,3 +152,17 @@ def test_cupy_arrays(library):
     a, b = np.random.default_rng(0).integers(-2, 3, (2, 64, 256)).astype(np.float16)
     with cupy.cuda.Stream():
         np.testing.assert_array_equal(library.gemm(cupy.asarray(a), cupy.asarray(b).T).get(), a @ b.T)
+
+
+def test_both_examples(folder):
+    pytest.importorskip("torch")
+    variant = Variant("gemm_universal", "bf16", "rcr")
+    winner = tiled_instance(variant, split_k=4)
+    with contextlib.chdir(folder):
+        library = library_with(gpu_or_skip().target.name, {gemm_problem(variant, 96, 192, 128): winner})
+    assert run_cpp_example(library, folder / "example") == f"{winner.name}: 0 of 18432 elements are wrong\n"
+    example = subprocess.run(
+        [sys.executable, ROOT / "examples/torch_linear.py", library], capture_output=True, text=True
+    )
+    assert example.returncode == 0, example.stderr
+    assert winner.name in example.stdout

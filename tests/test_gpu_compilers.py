@@ -2,17 +2,15 @@
 
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from pipeline import Project
 from support import (
     AMD_ARCHITECTURES,
-    FIXTURES,
     GEMM,
     covering_instances,
+    dispatched,
     gemm_problem,
     library_with,
     tiled_instance,
@@ -93,9 +91,7 @@ def test_a_gpu_library_links_and_dispatches(project, target):
     variant = GEMM.variants[0]
     winner = tiled_instance(variant, split_k=2)
     library = library_with(target, {gemm_problem(variant, 64, 64, 64): winner})
-    # A process of its own, since the GPU runtime may want a newer C++ library than this one has loaded.
-    select = Project(project.folder, [sys.executable]).call(FIXTURES / "select_kernel.py", library / "libtiletune.so")
-    assert select.stdout.strip() == winner.name
+    assert dispatched(library, [gemm_problem(variant, 64, 64, size) for size in (64, 72)]).kernels == [winner.name] * 2
 
 
 def test_the_cublaslt_launcher_compiles(tmp_path):

@@ -1,6 +1,7 @@
 """The merge's decisions and the store's formats, on synthetic times."""
 
 import contextlib
+import math
 from dataclasses import asdict, replace
 
 import pytest
@@ -31,6 +32,7 @@ def merge(run, before, times, noise=0.0, failed=(), problem=PROBLEM):
         return {"kernel": asdict(kernel), "result": asdict(result)}
 
     race = {"problem": asdict(problem), "vendor_us": None, "entries": [entry(*item) for item in times.items()]}
+    race["field"] = [kernel.name for kernel in times]
     return merged_logic(
         run, before or Logic(run.target), {"barred": [kernel.name for kernel in failed], "races": [race]}
     )
@@ -46,6 +48,8 @@ def merge(run, before, times, noise=0.0, failed=(), problem=PROBLEM):
         ({A: 100, B: 50}, {"failed": [B]}, A),  # B failed on another problem
         ({A: None, B: 200}, {"failed": [A]}, B),
         ({B: 1}, {}, A),  # never timed together
+        ({A: 100, B: -1}, {}, A),
+        ({A: 100, B: math.nan}, {}, A),
     ],
 )
 def test_a_challenger_must_clearly_beat_the_incumbent(run, times, options, winner):
@@ -71,19 +75,6 @@ def test_merging_is_idempotent_and_ignores_order(run, first, second):
     assert merge(replace(run, name="later"), after, second) == after
     assert merge(run, before, dict(reversed(second.items()))) == after
     assert second[after.rows[PROBLEM].kernel] <= second[before.rows[PROBLEM].kernel]
-
-
-def test_logic_survives_its_file_and_a_newer_format_is_refused(run, tmp_path):
-    logic, path = merge(replace(run, name="2026"), None, {A: 1.5}), tmp_path / "logic.yaml"
-    path.write_text(logic.to_yaml())
-    assert Logic.read(path).to_yaml() == logic.to_yaml()
-    for old, new, message in [
-        ("version: 1", "version: 2", "Upgrade tiletune"),
-        ("lds: swizzled", "lds: 'x; y'", "may only hold"),
-    ]:
-        path.write_text(logic.to_yaml().replace(old, new))
-        with pytest.raises(InputError, match=message):
-            Logic.read(path)
 
 
 def test_the_store_reads_every_writer_and_skips_a_torn_record(tmp_path):

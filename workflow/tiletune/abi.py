@@ -1,6 +1,7 @@
 """kernels/tiletune_launcher.h for ctypes."""
 
 import ctypes as c
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from tiletune.problem import DTYPE_BYTES
 VERSION = 1
 COUNTER_BYTES = 65536
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPE_BYTES)}
-STATUS_NAMES = ("ok", "unsupported", "workspace too small", "device error")
+STATUS_NAMES = ("ok", "unsupported", "workspace too small", "device error", "bad input")
 
 
 class Tensor(c.Structure):
@@ -67,6 +68,13 @@ class Dispatcher:
         self._select.argtypes = (c.c_char_p, c.POINTER(Args))
         self._select.restype = c.POINTER(Launcher)
         self.launch.argtypes = (c.POINTER(Launcher), c.POINTER(Args), c.c_void_p, c.c_size_t, c.c_void_p)
+        self._set_overrides = library.tiletune_set_overrides
+
+    def set_overrides(self, path: str | os.PathLike[str] | None) -> tuple[int, list[str]]:
+        """Returns a status, and what the library has to say about the file."""
+        messages: list[str] = []
+        report = c.CFUNCTYPE(None, c.c_char_p)(lambda message: messages.append(message.decode(errors="replace")))
+        return self._set_overrides(None if path is None else os.fsencode(path), report), messages
 
     def select(self, op: str, block: Args) -> Launcher | None:
         found = self._select(op.encode(), block)

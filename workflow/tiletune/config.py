@@ -10,7 +10,8 @@ from typing import Any
 from tiletune.build.toolchain import locate_compiler
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
-from tiletune.formats.documents import check, defaults, load_schema, read_document
+from tiletune.formats.documents import read_document
+from tiletune.formats.schemas import check, defaults, load_schema
 from tiletune.formats.shapes import read_shapes
 from tiletune.ops import OPS
 from tiletune.paths import local_or_packaged
@@ -61,7 +62,7 @@ class Config:
             "problems": [{**asdict(problem), "calls": calls} for problem, calls in tuned.items()],
             "skipped": skipped,
             "compiler": self.compiler(target),
-            **{key: self.values[key] for key in ("rounds", "store", "compile", "benchmark", "merge")},
+            **{key: self.values[key] for key in ("rounds", "store", "compile", "benchmark", "merge", "library")},
         }
 
     def compiler(self, target: Target) -> Json:

@@ -23,10 +23,17 @@ def scratch_name(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
 
 
-def write_text(path: str | Path, text: str) -> None:
+def write_bytes(path: str | Path, content: bytes) -> None:
     scratch = scratch_name(Path(path))
-    scratch.write_text(text, encoding="utf-8")
-    scratch.replace(path)
+    try:
+        scratch.write_bytes(content)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: str | Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: str | Path, content: Json, indent: int | None = 1) -> None:

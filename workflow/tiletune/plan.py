@@ -35,5 +35,5 @@ class Plan:
 
 def package_digest() -> str:
     """An edit to the package must start a run afresh. The store then spares all work that is still valid."""
-    sources = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".j2", ".h", ".hpp", ".hip"))
+    sources = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".j2", ".h", ".hpp", ".hip", ".cpp"))
     return digest([path.read_text(encoding="utf-8") for path in sources])

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
-from tiletune.formats.documents import check, read_document
+from tiletune.formats.documents import read_document
+from tiletune.formats.schemas import check
 from tiletune.ops import OPS
 from tiletune.ops.base import Axis, Family, Op
 from tiletune.problem import Instance, Problem, Variant
@@ -101,9 +102,9 @@ def _axis_values(axis: Axis, given: Any, place: str) -> list[Any]:
         raise InputError(f"{place}: the axis {axis.name!r} is missing.")
     values = given if isinstance(given, list) else [given]
     for value in values:
-        if axis.choices and not any(value == choice and type(value) is type(choice) for choice in axis.choices):
+        if axis.choices and not axis.allows(value):
             raise InputError(f"{place}: {axis.name} has {value!r}. {nearest_name(value, map(str, axis.choices))}")
-        if not axis.choices and (type(value) is not int or not 1 <= value <= 4096):
+        if not axis.allows(value):
             raise InputError(f"{place}: {axis.name} has {value!r}, but takes whole numbers from 1 to 4096.")
     return sorted(set(values))
 

@@ -13,6 +13,8 @@ from tiletune.files import FORMAT_VERSION, read_json, without_version, write_jso
 from tiletune.problem import Instance
 
 OK, UNSUPPORTED = "ok", "unsupported"
+# Raise its number with any change to how kernels are verified or timed. Earlier times then stop counting.
+TIMING_PROTOCOL = "cold-graph-1"
 
 
 def is_failure(status: str) -> bool:
@@ -40,7 +42,7 @@ class Result:
     noise: float | None = None  # the standard error of time_us, relative to it
     samples_us: list[float] = field(default_factory=list)
     detail: str = ""
-    stage: str = ""  # screen or final
+    stage: str = ""  # screen, final or survey
     device: str = ""
     protocol: str = ""
     run: str = ""
@@ -69,6 +71,9 @@ class Store:
 
     def add_binary(self, build: str, binary: Binary) -> None:
         write_json(self.folder(build, binary.instance.name) / "binary.json", asdict(binary))
+
+    def has_results(self, build: str, kernel: str) -> bool:
+        return any(self.folder(build, kernel).glob("*.jsonl"))
 
     def results(self, build: str, kernel: str) -> list[Result]:
         """Oldest first."""

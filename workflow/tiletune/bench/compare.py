@@ -9,7 +9,7 @@ from tiletune.bench.methods import race
 from tiletune.bench.supervisor import Outcome, Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.config import why_not_tuned
-from tiletune.library.logic import SHARED_OBJECT
+from tiletune.library.manifest import SHARED_OBJECT
 from tiletune.ops import OPS
 from tiletune.problem import Problem
 from tiletune.store import UNSUPPORTED

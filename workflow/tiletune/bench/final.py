@@ -1,88 +1,129 @@
 """The careful second pass: each problem's finalists and the vendor library, timed in turns."""
 
+import contextlib
 import itertools
-from dataclasses import asdict
+from collections import Counter
 
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.harness import Harness
-from tiletune.bench.methods import probe, race, record, results_on
+from tiletune.bench.heats import Heats
 from tiletune.bench.supervisor import Supervisor
-from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import shippable
 from tiletune.errors import InputError
 from tiletune.files import Json
-from tiletune.library.logic import general_kernels
+from tiletune.library.contest import verified_rows, why_stale, winner
+from tiletune.library.logic import Logic, Row, general_kernels
 from tiletune.ops import OPS
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
-from tiletune.store import Result, is_failure
+
+_SURVEY_SAMPLES = 3
 
 
-def compare_finalists(run: Run, harness: Harness, finalists: Json) -> Json:
-    fields = {
-        Problem(**entry["problem"]): [Instance(**kernel) for kernel in entry["kernels"]]
-        for entry in finalists["problems"]
-    }
-    general = general_kernels(run.target)
-    races, skipped = [], []
+def compare_finalists(run: Run, harness: Harness, finalists: Json, incumbents: Logic) -> Json:
     with Supervisor(harness, run.settings["benchmark"]["timeout_s"]) as supervisor:
-        vendor = supervisor.open_vendor()
-        everyone = sorted(set(itertools.chain(general, *fields.values())))
-        failures = [*finalists["failures"], *map(asdict, _failures_so_far(run, supervisor, everyone))]
-        for problem, field in fields.items():
-            failed = {failure["kernel"] for failure in failures}
-            standing = [instance for instance in field if instance.name not in failed]
-            standing = standing or [OPS[problem.op].general(problem.variant, run.target)]
-            try:
-                races.append(_race(run, supervisor, problem, standing))
-            except TooLargeError as error:
-                skipped.append(f"{problem}: {error}")
-            else:
-                failures += [entry["result"] for entry in races[-1]["entries"] if is_failure(entry["result"]["status"])]
+        return {"vendor": supervisor.open_vendor(), **Final(run, supervisor, finalists, incumbents).hold()}
 
-    barred = {*finalists["barred"], *(failure["kernel"] for failure in failures)}
-    for instance in general:
-        if instance.name in barred:
-            folder = run.store.folder(run.build_of(instance), instance.name)
-            causes = [f"{item['status']}: {item['detail']}" for item in failures if item["kernel"] == instance.name]
-            raise InputError(
-                f"a general kernel fails on {supervisor.device} ({causes[0] if causes else 'as it did before'}), so no "
-                f"library is made. Its results are in {folder}; delete that folder to try it again."
+
+class Final:
+    def __init__(self, run: Run, supervisor: Supervisor, finalists: Json, incumbents: Logic) -> None:
+        self._run, self._incumbents = run, incumbents.rows
+        self._heats = Heats(run, supervisor, finalists["barred"], finalists["failures"])
+        self._samples: int = run.settings["benchmark"]["final_samples"]
+        self._fields = {problem: [row.kernel] for problem, row in incumbents.rows.items()}
+        # Only here is the device known, and with it the rows that a new card or driver has made stale.
+        self._due = {key for key, row in incumbents.rows.items() if why_stale(row, run, supervisor.device)}
+        for entry in finalists["problems"]:
+            problem = Problem(**entry["problem"])
+            self._fields[problem] = [Instance(**kernel) for kernel in entry["kernels"]]
+            self._due.add(problem)
+        self._races: dict[Problem, Json] = {}
+        self._skipped: dict[Problem, str] = {}
+
+    def hold(self) -> Json:
+        self._settle()
+        survey = self._survey()
+        self._settle()  # the survey may have found a winner wrong on another problem
+        return {
+            "device": self._heats.device,
+            "barred": sorted(self._heats.barred),
+            "failures": self._heats.failures,
+            "skipped": [f"{problem}: {cause}" for problem, cause in self._skipped.items()],
+            "races": list(self._races.values()),
+            "survey": survey,
+        }
+
+    def _general(self, problem: Problem) -> Instance:
+        return OPS[problem.op].general(problem.variant, self._run.target)
+
+    def _winner(self, race: Json) -> Row | None:
+        field = verified_rows(self._run, race, self._heats.barred)
+        incumbent = self._incumbents.get(Problem(**race["problem"]))
+        return winner(field, incumbent, self._run.settings["merge"]["min_gain"]) if field else None
+
+    def _settle(self) -> None:
+        """One race can bar the winner of another, so this goes on until every problem has a kernel that stands."""
+        while True:
+            problems = dict.fromkeys([*self._run.problems, *self._fields])
+            waiting = [problem for problem in problems if problem not in self._skipped and self._needs_race(problem)]
+            self._heats.qualify(
+                itertools.chain(general_kernels(self._run.target), *map(self._fields.__getitem__, waiting))
             )
-    outcome = {"barred": sorted(barred), "failures": failures, "skipped": skipped, "races": races}
-    return {"device": supervisor.device, "vendor": vendor, **outcome}
+            self._require_general_kernels()
+            if not waiting:
+                return
+            for problem in waiting:
+                try:
+                    self._races[problem] = self._decide(problem)
+                except TooLargeError as error:
+                    self._skipped[problem] = str(error)
 
+    def _needs_race(self, problem: Problem) -> bool:
+        if problem not in self._races:
+            return problem in self._due or not self._heats.standing(self._fields[problem])
+        race = self._races[problem]
+        return self._winner(race) is None and race["field"] != [self._general(problem).name]
 
-def _candidate(run: Run, instance: Instance) -> Candidate:
-    return Candidate(instance.name, str(shippable(run, instance).module), instance.name)
+    def _decide(self, problem: Problem) -> Json:
+        field = self._heats.standing(self._fields[problem]) or [self._general(problem)]
+        race = self._heats.race(problem, field, self._samples)
+        # Those that declined, or gave no real time, would do the same again.
+        self._fields[problem] = list(verified := verified_rows(self._run, race, self._heats.barred))
+        leader, incumbent = self._winner(race), self._incumbents.get(problem)
+        if leader and incumbent and incumbent.kernel in verified and leader.kernel != incumbent.kernel:
+            # Among many challengers on many problems, some lead by luck. Luck does not repeat on fresh samples.
+            rematch = self._heats.race(problem, [incumbent.kernel, leader.kernel], 2 * self._samples)
+            return {**rematch, "field": race["field"]}
+        return race
 
+    def _survey(self) -> list[Json]:
+        """Times the winners on each other's problems, which pruning and the leave-one-out figures need."""
+        leaders = {
+            key: row for key in self._run.problems if key in self._races and (row := self._winner(self._races[key]))
+        }
+        pruning = "prune_loss" in self._run.settings["merge"]
+        heaviest = sorted(leaders, key=lambda problem: -self._run.calls[problem] * leaders[problem].time_us)
+        problems = heaviest if pruning else heaviest[: self._run.settings["benchmark"]["survey"]]
+        kernels = {leaders[problem].kernel for problem in problems}
+        if pruning:
+            kernels |= {self._incumbents[problem].kernel for problem in problems if problem in self._incumbents}
+        variants, races = Counter(problem.variant for problem in problems), []
+        for problem in problems:
+            field = sorted(
+                {self._general(problem), *(kernel for kernel in kernels if kernel.variant == problem.variant)}
+            )
+            if variants[problem.variant] > 1:
+                with contextlib.suppress(TooLargeError):
+                    samples = self._samples if pruning else _SURVEY_SAMPLES
+                    races.append(self._heats.race(problem, self._heats.standing(field), samples, "survey"))
+        return races
 
-def _failures_so_far(run: Run, supervisor: Supervisor, instances: list[Instance]) -> list[Result]:
-    """Probes the binaries that would ship. A stored failure stands, or a rerun could let a flaky kernel through."""
-    failures = [
-        result
-        for instance in instances
-        for result in results_on(run, supervisor.device, instance)
-        if is_failure(result.status)
-    ]
-    for variant in sorted({instance.variant for instance in instances}):
-        members = {instance.name: instance for instance in instances if instance.variant == variant}
-        candidates = [_candidate(run, instance) for instance in members.values()]
-        for name, outcome in probe(supervisor, variant, candidates).items():
-            failures.append(record(run, supervisor.device, "final", members[name], "probe", outcome))
-    return failures
-
-
-def _race(run: Run, supervisor: Supervisor, problem: Problem, field: list[Instance]) -> Json:
-    candidates = [_candidate(run, instance) for instance in field]
-    outcomes, vendor = race(supervisor, problem, candidates, run.settings["benchmark"]["final_samples"])
-    entries = []
-    for instance, outcome in zip(field, outcomes, strict=True):
-        result = record(run, supervisor.device, "final", instance, problem.key, outcome)
-        entries.append({"kernel": asdict(instance), "result": asdict(result)})
-    return {
-        "problem": asdict(problem),
-        "vendor_us": vendor and vendor.time_us,
-        "vendor_note": vendor and vendor.detail,
-        "entries": entries,
-    }
+    def _require_general_kernels(self) -> None:
+        for instance in general_kernels(self._run.target):
+            if instance.name in self._heats.barred:
+                folder = self._run.store.folder(self._run.build_of(instance), instance.name)
+                failure = next((item for item in self._heats.failures if item["kernel"] == instance.name), None)
+                cause = f"{failure['status']}: {failure['detail']}" if failure else "as it did before"
+                raise InputError(
+                    f"a general kernel fails on {self._heats.device} ({cause}), so no library is made. Its results "
+                    f"are in {folder}; delete that folder to try it again."
+                )

@@ -17,17 +17,21 @@ from tiletune.store import Result
 def choose_finalists(run: Run, history: History, screens: list[Json], incumbents: Logic, threads: int) -> Json:
     records = _with_screens(history, screens)
     barred = {name for name, record in records.items() if record.failed}
-    # A row whose kernel has changed, failed or left the store since it was verified must earn its place again.
+    # A row whose kernel has changed, failed, left the store or been challenged must earn its place again.
     doubtful = [
         problem
         for problem, row in incumbents.rows.items()
-        if row.build != run.build_of(row.kernel) or row.kernel.name in barred or not _has_run(run, row.kernel)
+        if row.challengers
+        or row.build != run.build_of(row.kernel)
+        or row.kernel.name in barred
+        or not _has_run(run, row.kernel)
     ]
     fields = {}
     for problem in dict.fromkeys([*run.problems, *doubtful]):
-        incumbent = [incumbents.rows[problem].kernel] if problem in incumbents.rows else []
-        best = _fastest(records, problem, run.settings["benchmark"]["finalists"])
-        fields[problem] = [kernel for kernel in dict.fromkeys([*incumbent, *best]) if kernel.name not in barred]
+        row = incumbents.rows.get(problem)
+        entrants = [row.kernel, *row.challengers] if row else []
+        entrants += _fastest(records, problem, run.settings["benchmark"]["finalists"])
+        fields[problem] = [kernel for kernel in dict.fromkeys(entrants) if kernel.name not in barred]
 
     general = general_kernels(run.target)
     errors = build_alone(run, itertools.chain(general, *fields.values()), threads)
@@ -44,7 +48,7 @@ def choose_finalists(run: Run, history: History, screens: list[Json], incumbents
 
 
 def _has_run(run: Run, kernel: Instance) -> bool:
-    return shippable(run, kernel).exists() and bool(run.store.results(run.build_of(kernel), kernel.name))
+    return shippable(run, kernel).exists() and run.store.has_results(run.build_of(kernel), kernel.name)
 
 
 def _with_screens(history: History, screens: list[Json]) -> History:

@@ -9,10 +9,7 @@ from tiletune.build.toolchain import CompileError, Toolchain
 from tiletune.errors import InputError
 from tiletune.files import Json, digest
 from tiletune.ops import OPS
-from tiletune.store import Store
-
-# Raise this with any change to how the Python side verifies or times. Stored results then stop counting.
-PROTOCOL_VERSION = 1
+from tiletune.store import TIMING_PROTOCOL, Store
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ def _harness_source(toolchain: Toolchain) -> str:
 
 
 def protocol_digest(toolchain: Toolchain) -> str:
-    return digest(PROTOCOL_VERSION, source_digest(_harness_source(toolchain), toolchain))
+    return digest(TIMING_PROTOCOL, source_digest(_harness_source(toolchain), toolchain))
 
 
 def build_harness(toolchain: Toolchain, store: Store) -> Harness:

@@ -80,7 +80,7 @@ class Shippable:
 
 def shippable(run: Run, instance: Instance) -> Shippable:
     folder = run.store.folder(run.build_of(instance), instance.name)
-    return Shippable(folder / "alone.o", folder / "alone.so")
+    return Shippable(folder / "isolated.o", folder / "isolated.so")
 
 
 def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[str, CompileError]:
@@ -90,12 +90,10 @@ def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[s
         files = shippable(run, instance)
         try:
             if not files.exists():
-                compile_text(
-                    run.toolchain,
-                    instance_source(instance, run.target),
-                    files.object_file,
-                    run.settings["compile"]["timeout_s"],
-                )
+                with tempfile.TemporaryDirectory() as folder:
+                    source, timeout = instance_source(instance, run.target), run.settings["compile"]["timeout_s"]
+                    compiled = compile_text(run.toolchain, source, Path(folder) / "kernel.o", timeout)
+                    run.toolchain.isolate(compiled, instance.name, files.object_file)
                 run.toolchain.link_module([files.object_file], files.module)
         except CompileError as error:
             return error

@@ -17,8 +17,8 @@ from tiletune.targets import Target
 
 
 @cache
-def templates(folder: Path) -> jinja2.Environment:
-    loader = jinja2.FileSystemLoader(folder)
+def templates(*folders: Path) -> jinja2.Environment:
+    loader = jinja2.FileSystemLoader(folders)
     environment = jinja2.Environment(
         loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
@@ -28,7 +28,7 @@ def templates(folder: Path) -> jinja2.Environment:
 
 def instance_source(instance: Instance, target: Target) -> str:
     template = templates(OPS[instance.op].templates).get_template(f"{instance.family}.hip.j2")
-    # A kernel from an earlier library lacks the axes that were added since.
+    # A stored kernel lacks the axes that were added since.
     defaults = {axis.name: axis.default for axis in family_of(instance).axes}
     return template.render(defaults | instance.parameters, instance=instance, target=target)
 

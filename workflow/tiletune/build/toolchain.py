@@ -16,6 +16,7 @@ from tiletune.paths import KERNELS
 from tiletune.targets import Target
 
 _LINKER = "g++"
+HOST_FLAGS = ("-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off")
 
 
 class CompileError(Exception):
@@ -55,14 +56,30 @@ class Toolchain:
         includes = [f"-I{folder}" for folder in self.include_folders]
         _produce([self.compiler, *self.flags, *includes, "-c", str(source)], object_file, timeout)
 
+    def isolate(self, object_file: Path, symbol: str, isolated: Path) -> None:
+        """Hides all but `symbol`, or a linker would swap this object's template code for a namesake in another."""
+        whole = scratch_name(isolated)
+        try:
+            _produce([_LINKER, "-r", "-nostdlib", "-Wl,--force-group-allocation", str(object_file)], whole)
+            # GCC's unique symbols cannot be made local, so they get names of their own.
+            listed = subprocess.run(["nm", str(whole)], capture_output=True, text=True, check=True).stdout
+            renamed = (f"--redefine-sym={name}={name}.{symbol}" for name in re.findall(r" u (\S+)", listed))
+            _produce(["objcopy", f"--keep-global-symbol={symbol}", *renamed, str(whole)], isolated, output_flag=())
+        finally:
+            whole.unlink(missing_ok=True)
+
     def link_module(self, objects: Sequence[Path], module: Path) -> None:
         """A module borrows the GPU runtime of the worker that loads it, so it links on a host without one."""
         _produce([_LINKER, "-shared", "-pthread", *map(str, objects)], module)
 
     def link_library(self, objects: Sequence[Path], library: Path) -> None:
         search = [flag for folder in self.library_folders for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
-        flags = [*search, *self.target.platform.link_flags, "-Wl,--no-undefined"]
+        flags = [*search, *self.target.platform.link_flags, "-Wl,--no-undefined", f"-Wl,-soname,{library.name}"]
         _produce([_LINKER, "-shared", *map(str, objects), *flags], library)
+
+
+def compile_for_host(source: Path, object_file: Path) -> None:
+    _produce([_LINKER, *HOST_FLAGS, f"-I{KERNELS}", "-c", str(source)], object_file)
 
 
 def missing_compiler(target: Target) -> InputError:
@@ -115,10 +132,12 @@ def _library_folders(target: Target, compiler: str) -> list[str]:
     )
 
 
-def _produce(command: list[str], output: Path, timeout: float | None = None) -> None:
+def _produce(
+    command: list[str], output: Path, timeout: float | None = None, output_flag: Sequence[str] = ("-o",)
+) -> None:
     """Runs a compiler or linker, and publishes its output with one rename."""
     scratch = scratch_name(output)
-    command = [*command, "-o", str(scratch)]
+    command = [*command, *output_flag, str(scratch)]
     print(shlex.join(command), flush=True)
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", process_group=0

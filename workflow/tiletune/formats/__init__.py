@@ -1,1 +1,1 @@
-"""Readers of the files that users write."""
+"""The files that users write, and other tools' files."""

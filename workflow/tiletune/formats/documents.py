@@ -1,34 +1,26 @@
-"""Reads YAML and JSON documents, and checks them against the schemas."""
+"""Reads and writes YAML, JSON and MessagePack. A file's suffix says which it is."""
 
-import copy
+import contextlib
+import gc
 import json
-import math
 import re
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import msgpack
 import yaml
 
-from tiletune.errors import InputError, nearest_name
+from tiletune.errors import InputError
 from tiletune.files import Json
-from tiletune.formats.text import read_text
-from tiletune.paths import WORKFLOW
+from tiletune.formats.text import read_bytes, read_text
 
-_TYPE_WORDS = {
-    "object": "a set of keys",
-    "array": "a list",
-    "string": "text",
-    "integer": "a whole number",
-    "number": "a number",
-    "boolean": "true or false",
-    "null": "nothing",
-}
+_MESSAGEPACK = (".msgpack", ".dat")
+SUFFIXES = (".yaml", ".yml", ".json", *_MESSAGEPACK)
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.CSafeLoader):
     """Leaves dates as text, and refuses a repeated key where PyYAML would keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -55,7 +47,27 @@ def _syntax_error(path: Path, text: str, line: int, cause: str | None) -> InputE
     return InputError(f"{path}, line {line}: {cause}, in {quoted!r}.")
 
 
-def read_document(path: Path) -> Any:
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """PyYAML makes an object for every value and frees none, so on a large file the collector doubles its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
+def read_document(path: Path, foreign_mark: str | None = None) -> Any:
+    """YAML that holds `foreign_mark` is read as its own tool would read it, so that it can be written back."""
+    if path.suffix.lower() in _MESSAGEPACK:
+        try:
+            return msgpack.unpackb(read_bytes(path), strict_map_key=False)
+        except (ValueError, TypeError):
+            raise InputError(f"{path}: this is not a whole MessagePack file.") from None
+
     def without_repeats(pairs: list[tuple[str, Any]]) -> Json:
         for key, count in Counter(key for key, _ in pairs).items():
             if count > 1:
@@ -64,8 +76,10 @@ def read_document(path: Path) -> Any:
 
     text = read_text(path)
     try:
-        is_json = path.suffix.lower() == ".json"
-        document = json.loads(text, object_pairs_hook=without_repeats) if is_json else yaml.load(text, _Loader)
+        if path.suffix.lower() == ".json":
+            document = json.loads(text, object_pairs_hook=without_repeats)
+        else:
+            document = yaml.load(text, yaml.CSafeLoader if foreign_mark and foreign_mark in text else _Loader)
     except json.JSONDecodeError as error:
         raise _syntax_error(path, text, error.lineno, error.msg) from None
     except yaml.MarkedYAMLError as error:
@@ -77,70 +91,10 @@ def read_document(path: Path) -> Any:
     return {} if document is None else document
 
 
-@cache
-def load_schema(name: str) -> Json:
-    schema: Json = yaml.safe_load((WORKFLOW / "schemas" / f"{name}.schema.yaml").read_text(encoding="utf-8"))
-    return schema
-
-
-def check(document: Any, schema_name: str, origin: str | Path) -> Json:
-    """Returns the document with its values in the schema's types, or raises for its first fault."""
-    from jsonschema import Draft202012Validator
-
-    schema = load_schema(schema_name)
-    typed: Json = _as_typed(document, schema)
-    for error in Draft202012Validator(schema).iter_errors(typed):
-        raise InputError(f"{origin}: {_explain(error)}")
-    return typed
-
-
-def defaults(schema: Json) -> Json:
-    return {
-        key: copy.deepcopy(part["default"]) if "default" in part else defaults(part)
-        for key, part in schema["properties"].items()
-        if "default" in part or "properties" in part
-    }
-
-
-def _types(schema: Json) -> list[str]:
-    stated = schema.get("type", [])
-    return [stated] if isinstance(stated, str) else list(stated)
-
-
-def _as_typed(value: Any, schema: Any) -> Any:
-    """Snakemake hands over nested `--config` numbers as text, and YAML reads 1e-2 as text. Empty keys are unset."""
-    if not isinstance(schema, dict):
-        return value
-    if isinstance(value, dict):
-        known, other = schema.get("properties", {}), schema.get("additionalProperties")
-        kept = {key: part for key, part in value.items() if part is not None or key not in known}
-        return {str(key): _as_typed(part, known.get(key, other)) for key, part in kept.items()}
-    if isinstance(value, list):
-        return [_as_typed(item, schema.get("items")) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)  # NaN would pass every bound
-    types = set(_types(schema))
-    numeric = isinstance(value, str) and re.fullmatch(r"-?\d*\.?\d+([eE][-+]?\d\d?)?", value)
-    if numeric and types & {"integer", "number"} and not ("pattern" in schema and re.search(schema["pattern"], value)):
-        value = float(value)
-    return int(value) if isinstance(value, float) and value.is_integer() and "integer" in types else value
-
-
-def _place(path: Sequence[str | int]) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
-
-
-def _explain(error: Any) -> str:
-    path, value = list(error.absolute_path), error.instance
-    if error.validator == "additionalProperties":
-        known = error.schema["properties"]
-        key = next(key for key in value if key not in known)
-        return f"unknown key {_place([*path, key])!r} (set to {value[key]!r}). {nearest_name(key, known)}"
-    subject = f"{_place(path)!r} is {value!r}" if path else f"the file holds {str(value)[:60]!r}"
-    if error.validator == "type":
-        return f"{subject}, but must be {' or '.join(_TYPE_WORDS[name] for name in _types(error.schema))}."
-    if error.validator in ("pattern", "anyOf"):
-        return f"{subject}, but may only hold {error.schema['$comment']}."
-    if error.validator == "required":
-        return f"{error.message}{f' of {_place(path)!r}' if path else ''}."
-    return f"{subject}: {error.message}."
+@_without_garbage_collection()
+def encoded(document: Any, suffix: str, width: int = 1000) -> bytes:
+    if suffix.lower() in _MESSAGEPACK:
+        return bytes(msgpack.packb(document))
+    if suffix.lower() == ".json":
+        return f"{json.dumps(document, indent=1)}\n".encode()
+    return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, default_flow_style=None, width=width).encode()

@@ -20,7 +20,8 @@ typedef enum {
     TILETUNE_OK = 0,
     TILETUNE_UNSUPPORTED = 1,
     TILETUNE_WORKSPACE_TOO_SMALL = 2,
-    TILETUNE_DEVICE_ERROR = 3
+    TILETUNE_DEVICE_ERROR = 3,
+    TILETUNE_BAD_INPUT = 4
 } tiletune_status;
 
 typedef enum {

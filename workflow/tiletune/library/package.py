@@ -1,76 +1,93 @@
-"""Writes a library's folder: its logic, sources, C headers and shared object."""
+"""Writes a library's folder: its logic, sources, objects, C headers, CMake package and shared object."""
 
+import contextlib
 import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tiletune.build.binaries import shippable
-from tiletune.build.codegen import included_headers, instance_source, source_digest, templates
-from tiletune.build.toolchain import CompileError
+from tiletune.build.codegen import templates
+from tiletune.build.toolchain import HOST_FLAGS, CompileError, Toolchain, compile_for_host
 from tiletune.errors import InputError
-from tiletune.files import digest, scratch_name, write_text
-from tiletune.library.logic import LOGIC_FILE, SHARED_OBJECT, Logic, general_kernels
-from tiletune.ops import OPS
+from tiletune.files import Json, digest, scratch_name, write_bytes, write_json, write_text
+from tiletune.library.dispatch import TEMPLATES, catalog_source
+from tiletune.library.logic import LOGIC_FILE, Logic
+from tiletune.library.manifest import MANIFEST_FILE, SHARED_OBJECT, solution_indices
+from tiletune.library.parts import Part, recipe_of, with_headers
 from tiletune.paths import KERNELS
 from tiletune.problem import Instance
-from tiletune.run import Run
 
 _C_HEADERS = ("tiletune.h", "tiletune_launcher.h")
+_ENTRY_POINTS = KERNELS / "dispatch/library.cpp"
 
 
-def dispatch_source(logic: Logic, kernels: list[Instance]) -> str:
-    names = {op: templates(OPS[op].templates).get_template("variant.j2").module for op in OPS}
-    tables = [
-        {
-            "variant": general.variant,
-            "general": general.name,
-            "problem_type": names[general.op].problem(general.variant),  # type: ignore[attr-defined]
-            "rows": [row for problem, row in sorted(logic.rows.items()) if problem.variant == general.variant],
-        }
-        for general in general_kernels(logic.target)
-    ]
-    template = templates(Path(__file__).parent / "templates").get_template("dispatch.hip.j2")
-    return template.render(target=logic.target, ops=names.values(), kernels=kernels, tables=tables)
-
-
-def write_library(run: Run, logic: Logic, versions: Path) -> Path:
+def write_version(
+    toolchain: Toolchain, logic: Logic, parts: Mapping[Instance, Part], formats: str | Sequence[str], versions: Path
+) -> Path:
     """The folder is named by its content and never changed, so an unchanged library is not written again."""
-    kernels = sorted({*logic.kernels(), *general_kernels(run.target)})
-    dispatch = dispatch_source(logic, kernels)
-    folder = versions / digest(logic.to_yaml(), run.builds, source_digest(dispatch, run.toolchain))
+    manifest = _manifest(toolchain, parts)
+    texts = _texts(toolchain, logic, parts, manifest)
+    suffixes = sorted({".yaml", *(f".{name}" for name in ([formats] if isinstance(formats, str) else formats))})
+    folder = versions / digest(logic.encoded(".json"), suffixes, manifest, texts)
     if (folder / SHARED_OBJECT).exists():
         return folder
-
-    for kernel in kernels:
-        if not shippable(run, kernel).exists():
-            raise InputError(
-                f"{run.store.root} lacks the verified binary of {kernel.name}. Run again with -R validate."
-            )
-    draft = scratch_name(folder)
-    try:
-        write_text(draft / LOGIC_FILE, logic.to_yaml())
-        _write_sources(
-            run,
-            draft,
-            {"dispatch": dispatch, **{kernel.name: instance_source(kernel, run.target) for kernel in kernels}},
-        )
-        run.toolchain.compile(draft / "src/dispatch.hip", draft / "dispatch.o")
-        run.toolchain.link_library(
-            [draft / "dispatch.o", *(shippable(run, kernel).object_file for kernel in kernels)], draft / SHARED_OBJECT
-        )
-        (draft / "dispatch.o").unlink()
-        shutil.rmtree(folder, ignore_errors=True)
-        draft.rename(folder)
-    except CompileError as error:
-        raise InputError(f"the library for {run.target.name} does not build:\n{error}") from None
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with _drafted(folder) as draft:
+        write_json(draft / MANIFEST_FILE, manifest)
+        for suffix in suffixes:
+            write_bytes((draft / LOGIC_FILE).with_suffix(suffix), logic.encoded(suffix))
+        for name, text in texts.items():
+            write_text(draft / name, text)
+        objects = {draft / "objects" / f"{kernel.name}.o": part for kernel, part in sorted(parts.items())}
+        for path, part in objects.items():
+            write_bytes(path, part.object_file.read_bytes())
+        _link(toolchain, draft, list(objects))
     return folder
 
 
-def _write_sources(run: Run, folder: Path, sources: dict[str, str]) -> None:
-    for name, source in sources.items():
-        write_text(folder / "src" / f"{name}.hip", source)
-    for header in included_headers("\n".join(sources.values()), run.toolchain):
-        write_text(folder / "src/kernels" / header.relative_to(KERNELS), header.read_text(encoding="utf-8"))
-    for name in _C_HEADERS:
-        write_text(folder / "include" / name, (KERNELS / name).read_text(encoding="utf-8"))
+def _manifest(toolchain: Toolchain, parts: Mapping[Instance, Part]) -> Json:
+    builds = {kernel.name: part.build for kernel, part in sorted(parts.items())}
+    indices = solution_indices(builds)
+    return {
+        "target": toolchain.target.name,
+        "build": digest(builds),
+        "kernels": {name: {"solution_index": indices[name], "build": build} for name, build in builds.items()},
+        "builds": {part.build: part.recipe for _, part in sorted(parts.items())},
+        "dispatcher": {**recipe_of(toolchain), "host_flags": [*HOST_FLAGS, "-Iinclude"]},
+        "link_flags": toolchain.target.platform.link_flags,
+    }
+
+
+def _texts(toolchain: Toolchain, logic: Logic, parts: Mapping[Instance, Part], manifest: Json) -> dict[str, str]:
+    dispatcher = {
+        "catalog.hip": catalog_source(logic, manifest),
+        _ENTRY_POINTS.name: _ENTRY_POINTS.read_text(encoding="utf-8"),
+    }
+    cmake = templates(TEMPLATES).get_template("tiletuneConfig.cmake.j2")
+    return {
+        **{f"src/{part.build}/{name}": text for part in parts.values() for name, text in part.sources.items()},
+        **{f"src/dispatcher/{name}": text for name, text in with_headers(dispatcher, toolchain).items()},
+        **{f"include/{name}": (KERNELS / name).read_text(encoding="utf-8") for name in _C_HEADERS},
+        "cmake/tiletuneConfig.cmake": cmake.render(target=logic.target, shared_object=SHARED_OBJECT),
+    }
+
+
+def _link(toolchain: Toolchain, folder: Path, kernels: list[Path]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        catalog, entry_points = Path(scratch) / "catalog.o", Path(scratch) / "library.o"
+        try:
+            toolchain.compile(folder / "src/dispatcher/catalog.hip", catalog)
+            compile_for_host(_ENTRY_POINTS, entry_points)
+            toolchain.link_library([catalog, entry_points, *kernels], folder / SHARED_OBJECT)
+        except CompileError as error:
+            raise InputError(f"the library for {toolchain.target.name} does not build:\n{error}") from None
+
+
+@contextlib.contextmanager
+def _drafted(folder: Path) -> Iterator[Path]:
+    draft = scratch_name(folder)
+    try:
+        yield draft
+        shutil.rmtree(folder, ignore_errors=True)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

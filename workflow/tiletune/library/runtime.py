@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,11 @@ class Library:
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Library":
         # Imported here so that `import tiletune`, which every job and worker does, stays light.
-        from tiletune.library.logic import SHARED_OBJECT, read_library
+        from tiletune.library.manifest import SHARED_OBJECT, read_manifest
+        from tiletune.targets import find_target
 
         version = Path(folder).resolve()
-        target = read_library(Path(folder)).target
+        target = find_target(read_manifest(Path(folder))["target"])
         try:
             return cls(target.name, target.emulated, abi.Dispatcher(version / SHARED_OBJECT))
         except OSError as error:
@@ -59,6 +61,14 @@ class Library:
         arrays = arrays_for(a, b)
         with arrays.selected():
             return str(self._select(_gemm_args(arrays, a, b, None)[1]).name.decode())
+
+    def set_overrides(self, path: str | os.PathLike[str] | None) -> None:
+        """Pins problems to kernels as an override file says, in place of earlier pins. None removes them all."""
+        status, messages = self._dispatcher.set_overrides(path)
+        if status:
+            raise InputError("\n".join(messages))
+        for message in messages:
+            warnings.warn(message, stacklevel=2)
 
     def _select(self, args: abi.Args) -> abi.Launcher:
         kernel = self._dispatcher.select("gemm_universal", args)

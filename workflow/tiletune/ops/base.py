@@ -22,9 +22,39 @@ class Axis:
     default: int | bool | str | None = None
     choices: tuple[int | bool | str, ...] = ()
 
+    def allows(self, value: object) -> bool:
+        if self.choices:
+            return any(value == choice and type(value) is type(choice) for choice in self.choices)
+        return type(value) is int and 1 <= value <= 4096
+
     def label(self, value: object) -> str:
         word = self.name.replace("_", "")
         return word if value is True else value if isinstance(value, str) else f"{word}{value}"
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How a kernel cuts a problem up, and what the pieces cost. kernels/dispatch/tiling.hpp has the same sum.
+
+    It ranks a library's kernels on a shape that was not tuned, and is never reported.
+    """
+
+    m: int
+    n: int
+    k: int
+    slices: int  # of k, which run at the same time
+    slots: int  # pieces in one wave
+    step_us: float  # for each step of k
+    piece_us: float
+    output_us: float  # for each element of each slice
+    fixed_us: float
+
+    def cost(self, problem: Problem) -> float:
+        steps = -(-problem.k // self.k)
+        slices = min(self.slices, steps)
+        pieces = -(-problem.m // self.m) * -(-problem.n // self.n) * problem.batch * slices
+        waves = -(-pieces // self.slots) * (-(-steps // slices) * self.step_us + self.piece_us)
+        return self.fixed_us + waves + self.output_us * (problem.m * problem.n * problem.batch) * slices
 
 
 @dataclass(frozen=True)
@@ -38,6 +68,7 @@ class Family:
     rules: Mapping[str, Rule]
     # A relative cost, infinite where a kernel does not support the problem. It steers effort and is never reported.
     estimate: Callable[[Points, Target, Problem], Any]
+    tiling: Callable[[Points, Target], Tiling]
 
     def instance(self, variant: Variant, given: Mapping[str, Any]) -> Instance:
         values = {axis.name: given.get(axis.name, axis.default) for axis in self.axes}

@@ -2,12 +2,15 @@
 
 import statistics
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import jinja2
 
 from tiletune.files import Json
+from tiletune.library.contest import verified_rows
+from tiletune.library.diff import title
+from tiletune.library.efficiency import by_distance
 from tiletune.library.logic import Logic, read_library
 from tiletune.ops import OPS
 from tiletune.paths import library_link
@@ -21,7 +24,8 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
     results += final["failures"]
     failed = {result["kernel"]: result for result in reversed(results) if is_failure(result["status"])}
     logic = read_library(Path(merged["library"]))
-    problems = [_problem_summary(logic, race) for race in final["races"]]
+    surveys = {Problem(**race["problem"]): race for race in final["survey"]}
+    problems = [_problem_summary(logic, race, surveys) for race in final["races"]]
     speedups = [entry["speedup"] for entry in problems if entry["speedup"]]
     return {
         "run": run.name,
@@ -36,6 +40,14 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
         "failures": dict(Counter(result["status"] for result in failed.values())),
         "verified_problems": sum(entry["kernel"] is not None for entry in problems),
         "rows_changed": len(merged["changes"]),
+        "kernels": len(logic.kernels()),
+        "stale": dict(Counter(entry["cause"] for entry in merged["stale"])),
+        "regressions": [
+            f"{title(Problem(**entry['problem']))} is {entry['slowdown']:.0%} slower with a new {entry['cause']}"
+            for entry in sorted(merged["regressions"], key=lambda entry: -entry["slowdown"])
+        ],
+        "distance": logic.distance,
+        "leave_one_out": _leave_one_out(run, logic, final),
         "vendor": final["vendor"],
         "speedup": statistics.geometric_mean(speedups) if speedups else None,
         "skipped": [*run.settings["skipped"], *final["skipped"]],
@@ -46,10 +58,22 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
     }
 
 
-def _problem_summary(logic: Logic, race: Json) -> Json:
+def _leave_one_out(run: Run, logic: Logic, final: Json) -> Json:
+    times = {
+        Problem(**race["problem"]): {
+            kernel: row.time_us for kernel, row in verified_rows(run, race, set(final["barred"])).items()
+        }
+        for race in final["survey"][: run.settings["benchmark"]["survey"]]
+    }
+    return by_distance(replace(logic, rows={key: row for key, row in logic.rows.items() if key in times}), times)
+
+
+def _problem_summary(logic: Logic, race: Json, surveys: dict[Problem, Json]) -> Json:
     """The library's kernel with its time in this run, which is the one that the vendor's was interleaved with."""
     problem = Problem(**race["problem"])
     kernel = logic.rows[problem].kernel.name if problem in logic.rows else None
+    if all(entry["kernel"]["name"] != kernel for entry in race["entries"]):  # pruning has chosen it
+        race = surveys.get(problem, race)
     time = next((entry["result"]["time_us"] for entry in race["entries"] if entry["kernel"]["name"] == kernel), None)
     return {
         **asdict(problem),
@@ -76,8 +100,15 @@ def headline(summary: Json) -> dict[str, str]:
         "failures": ", ".join(f"{count} {status}" for status, count in sorted(summary["failures"].items())) or "none",
         "problems": f"{summary['verified_problems']} of {len(summary['problems'])} verified",
         "vendor": speed,
-        "library": "{library}, {rows_changed} rows changed".format(**summary),
+        "library": "{library}, {rows_changed} rows changed, {kernels} tuned kernels".format(**summary),
     }
+    if stale := summary["stale"]:
+        lines["stale"] = ", ".join(f"{count} rows for a new {cause}" for cause, count in sorted(stale.items()))
+    if regressions := summary["regressions"]:
+        lines["REGRESSED"] = f"{len(regressions)} rows; {regressions[0]}"
+    if unseen := summary["leave_one_out"].get(summary["distance"]):
+        figures = "{mean:.2f} in the mean, {p10:.2f} at the 10th percentile, {worst:.2f} at worst".format(**unseen)
+        lines["unseen"] = f"a shape without its row reaches {figures}"
     if skipped := summary["skipped"]:
         lines["skipped"] = f"{len(skipped)}, such as {skipped[0]}"
     return lines

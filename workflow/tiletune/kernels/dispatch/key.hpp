@@ -4,11 +4,13 @@
 
 namespace tiletune::dispatch {
 
-// What tells the rows of one table apart.
+// What tells the rows of one op, type and layout apart.
 struct Key {
-    int64_t sizes[4];  // m, n, k and batch
-    int alignment;
-    bool beta_zero;
+    enum { m, n, k, batch, alignment, beta_zero, length };
+
+    int64_t numbers[length];
+
+    int64_t operator[](int part) const { return numbers[part]; }
 };
 
 }  // namespace tiletune::dispatch

@@ -10,8 +10,9 @@ namespace tiletune::gemm {
 // A kernel that would need more than this for a problem leaves the problem to other kernels.
 constexpr size_t max_workspace_bytes = size_t(256) << 20;
 
+// Every dispatch asks this. Flattened, all of the plan but its sizes is optimised away.
 template <class Plan>
-bool workspace_is_modest(const tiletune_args& args) {
+__attribute__((flatten)) bool workspace_is_modest(const tiletune_args& args) {
     Scratch scratch;
     Plan(args, scratch);
     return scratch.workspace_bytes() <= max_workspace_bytes;

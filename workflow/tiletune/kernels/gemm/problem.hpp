@@ -70,9 +70,10 @@ struct Problem {
     }
 
     static bool read_key(const tiletune_args& args, dispatch::Key& key) {
+        if (args.tensors[0].dtype != T::dtype || !fits(args)) return false;
         const Problem problem(args);
-        key = {{problem.m, problem.n, problem.k, 1}, problem.alignment(), problem.beta == 0};
-        return fits(args);
+        key = {{problem.m, problem.n, problem.k, 1, problem.alignment(), problem.beta == 0}};
+        return true;
     }
 
     int alignment() const { return lesser(a.alignment(), b.alignment()); }

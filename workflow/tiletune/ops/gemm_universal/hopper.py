@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletune.ops.base import Axis, Family, Points
+from tiletune.ops.base import Axis, Family, Points, Tiling
 from tiletune.ops.gemm_universal import model
 from tiletune.ops.gemm_universal.model import ELEMENT_BYTES, ceil_div
 from tiletune.problem import Problem, Variant
@@ -62,6 +62,16 @@ def registers(p: Points, _: Target, __: Variant) -> Any:
     return sums <= np.where(p.blocks_per_cu == 1, 128, np.where(p.consumers == 1, 96, 32))
 
 
+def _rereads(p: Points) -> Any:
+    """A narrow wgmma waits on shared memory."""
+    return np.maximum(1, (64 + p.tile_n) / (2 * p.tile_n))
+
+
+def _busy_units(p: Points, target: Target) -> Any:
+    """Large clusters leave about a tenth of the compute units idle."""
+    return np.where(_cluster(p) > 2, target.compute_units * 10 // 11, target.compute_units)
+
+
 def estimate(p: Points, target: Target, problem: Problem) -> Any:
     height, width = np.where(p.swap, problem.n, problem.m), np.where(p.swap, problem.m, problem.n)
     steps = ceil_div(problem.k, p.tile_k)
@@ -69,22 +79,33 @@ def estimate(p: Points, target: Target, problem: Problem) -> Any:
     depth = ceil_div(steps, slices) * p.tile_k * 1.0
     clusters = ceil_div(height, p.tile_m * p.cluster_m) * ceil_div(width, p.tile_n * p.cluster_n)
     rows, columns = np.minimum(p.tile_m, height), np.minimum(p.tile_n, width)
-    # A narrow wgmma waits on shared memory, and stores by lanes are slower than the copy engine's.
-    rereads = np.maximum(1, (64 + p.tile_n) / (2 * p.tile_n))
-    by_lanes = p.swap | (p.split_k * p.cluster_k > 1)
+    by_lanes = p.swap | (p.split_k * p.cluster_k > 1)  # such stores are slower than the copy engine's
     seconds = model.seconds(
         target,
         problem,
         blocks=clusters * p.cluster_m * p.cluster_n * slices,
-        # Large clusters leave about a tenth of the compute units idle.
-        units=np.where(_cluster(p) > 2, target.compute_units * 10 // 11, target.compute_units),
-        block_flops=2 * depth * p.tile_m * p.tile_n * rereads,
+        units=_busy_units(p, target),
+        block_flops=2 * depth * p.tile_m * p.tile_n * _rereads(p),
         block_load_bytes=depth * (rows + columns) * ELEMENT_BYTES,
         block_cache_bytes=depth * (rows / p.cluster_n + columns / p.cluster_m) * ELEMENT_BYTES,
         block_store_bytes=rows * columns * ELEMENT_BYTES * np.where(by_lanes, 4, 1),
         workspace_slices=p.split_k,
     )
     return np.where(steps >= p.cluster_k, seconds, np.inf)
+
+
+def tiling(p: Points, target: Target) -> Tiling:
+    height, width = p.tile_m * p.cluster_m, p.tile_n * p.cluster_n
+    return model.tiling(
+        target,
+        piece=(width, height, p.tile_k) if p.swap else (height, width, p.tile_k),
+        block=(p.tile_m, p.tile_n),
+        slices=p.split_k * p.cluster_k,
+        slots=int(_busy_units(p, target)) // (p.cluster_m * p.cluster_n),
+        product_penalty=_rereads(p),
+        load_penalty=1,
+        through_workspace=p.split_k > 1,
+    )
 
 
 FAMILY = Family(
@@ -114,4 +135,5 @@ FAMILY = Family(
         )
     },
     estimate=estimate,
+    tiling=tiling,
 )

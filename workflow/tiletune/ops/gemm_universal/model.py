@@ -1,9 +1,10 @@
-"""A rough cost of a tiled GEMM, which only serves to spare a problem the kernels that plainly do not suit it."""
+"""A rough cost of a tiled GEMM, which spares a problem the kernels that plainly do not suit it."""
 
 from typing import Any
 
 import numpy as np
 
+from tiletune.ops.base import Tiling
 from tiletune.problem import DTYPE_BYTES, Problem
 from tiletune.targets import Target
 
@@ -23,6 +24,12 @@ def least_bytes(problem: Problem) -> float:
     return float((problem.m + problem.n) * problem.k + outputs) * DTYPE_BYTES[problem.dtype]
 
 
+def _unit_rates(target: Target) -> tuple[float, float]:
+    """One compute unit's operations and bytes in a second."""
+    cache_rate = CACHE_SPEEDUP * target.peak_bandwidth
+    return target.peak_flops / target.compute_units, UNIT_SPEEDUP * cache_rate / target.compute_units
+
+
 def seconds(
     target: Target,
     problem: Problem,
@@ -39,12 +46,37 @@ def seconds(
 
     A block reads less from the cache than it loads when other blocks multicast to it.
     """
-    flop_rate = target.peak_flops / target.compute_units
+    flop_rate, unit_rate = _unit_rates(target)
     cache_rate = CACHE_SPEEDUP * target.peak_bandwidth
-    unit_rate = UNIT_SPEEDUP * cache_rate / target.compute_units
     loading = np.maximum(block_load_bytes / unit_rate, block_cache_bytes * np.minimum(blocks, units) / cache_rate)
     block = np.maximum(block_flops / flop_rate, loading) + block_store_bytes / unit_rate
     main = np.maximum(ceil_div(blocks, units) * block, least_bytes(problem) / target.peak_bandwidth)
     partial_bytes = np.where(workspace_slices > 1, 4.0 * problem.m * problem.n * workspace_slices, 0)
     second_pass = np.where(workspace_slices > 1, LAUNCH_SECONDS + partial_bytes / target.peak_bandwidth, 0)
     return np.where(partial_bytes < MAX_WORKSPACE_BYTES, LAUNCH_SECONDS + main + second_pass, np.inf)
+
+
+def tiling(
+    target: Target,
+    *,
+    piece: tuple[int, int, int],
+    block: tuple[int, int],
+    slices: int,
+    slots: int,
+    product_penalty: float,
+    load_penalty: float,
+    through_workspace: bool,
+) -> Tiling:
+    """`seconds` in the closed form that a dispatcher can afford. A piece is one block's tile, or a cluster's."""
+    flop_rate, unit_rate = _unit_rates(target)
+    rows, columns = block
+    products, loads = 2 * rows * columns / flop_rate, (rows + columns) * ELEMENT_BYTES / unit_rate
+    return Tiling(
+        *piece,
+        slices,
+        slots,
+        step_us=1e6 * piece[2] * float(max(products * product_penalty, loads * load_penalty)),
+        piece_us=1e6 * rows * columns * ELEMENT_BYTES / unit_rate,
+        output_us=1e6 * 4 / target.peak_bandwidth * through_workspace,
+        fixed_us=1e6 * LAUNCH_SECONDS * (1 + through_workspace),
+    )

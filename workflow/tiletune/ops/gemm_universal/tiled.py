@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletune.ops.base import Axis, Family, Points
+from tiletune.ops.base import Axis, Family, Points, Tiling
 from tiletune.ops.gemm_universal import model
 from tiletune.ops.gemm_universal.model import ELEMENT_BYTES, ceil_div
 from tiletune.problem import Problem, Variant
@@ -54,13 +54,16 @@ def registers(p: Points, target: Target, _: Variant) -> Any:
     return sums + addresses_and_data + 56 <= np.minimum(target.thread_registers, target.workgroup_registers // threads)
 
 
+def _penalties(p: Points) -> tuple[Any, Any]:
+    """Small blocks for each wave wait on shared memory, and narrow loads on the load unit."""
+    return np.maximum(1, 16 * (p.warp_m / p.tile_m + p.warp_n / p.tile_n)), np.sqrt(8 / p.vector)
+
+
 def estimate(p: Points, target: Target, problem: Problem) -> Any:
     steps = ceil_div(problem.k, p.tile_k)
     slices = np.minimum(p.split_k, steps)
     depth = ceil_div(steps, slices) * p.tile_k * 1.0
-    # Small blocks for each wave wait on shared memory, and narrow loads on the load unit.
-    rereads = np.maximum(1, 16 * (p.warp_m / p.tile_m + p.warp_n / p.tile_n))
-    narrowness = np.sqrt(8 / p.vector)
+    rereads, narrowness = _penalties(p)
     rows = np.minimum(p.tile_m, problem.m) + np.minimum(p.tile_n, problem.n)
     seconds = model.seconds(
         target,
@@ -74,6 +77,20 @@ def estimate(p: Points, target: Target, problem: Problem) -> Any:
         workspace_slices=p.split_k,
     )
     return np.where(p.vector * ELEMENT_BYTES <= problem.alignment, seconds, np.inf)
+
+
+def tiling(p: Points, target: Target) -> Tiling:
+    rereads, narrowness = _penalties(p)
+    return model.tiling(
+        target,
+        piece=(p.tile_m, p.tile_n, p.tile_k),
+        block=(p.tile_m, p.tile_n),
+        slices=p.split_k,
+        slots=target.compute_units,
+        product_penalty=rereads * narrowness * (2 if target.wgmma else 1),  # such a target's peak is wgmma's
+        load_penalty=narrowness,
+        through_workspace=p.split_k > 1,
+    )
 
 
 FAMILY = Family(
@@ -102,4 +119,5 @@ FAMILY = Family(
         )
     },
     estimate=estimate,
+    tiling=tiling,
 )

@@ -1,0 +1,111 @@
+"""The final comparison and the merge after it, on a scripted device."""
+
+import random
+from dataclasses import asdict, replace
+
+import pytest
+
+from support import GEMM, gemm_problem, new_run, tiled_instance
+from tiletune.bench.final import Final
+from tiletune.bench.supervisor import Outcome
+from tiletune.library.contest import has_regressed
+from tiletune.library.logic import Logic
+from tiletune.library.merge import merged_logic, pruned, stale_rows
+
+VARIANT = GEMM.variants[0]
+A, B, C, D = KERNELS = [tiled_instance(VARIANT, group_m=group) for group in (1, 2, 3, 4)]
+FIRST, SECOND = gemm_problem(VARIANT, 16, 64, 64), gemm_problem(VARIANT, 32, 64, 64)
+
+
+class ScriptedDevice:
+    """`time_of(problem, kernel name)` gives a time, or None where the kernel is wrong."""
+
+    def __init__(self, run, time_of, device):
+        self.target, self.device, self._time_of = run.target, device, time_of
+
+    def load(self, case, sample_seconds=0):
+        self._problem = case.problem
+
+    def vendor_for(self, problem):
+        return None
+
+    def verify(self, candidate):
+        return Outcome("ok" if self._time_of(self._problem, candidate.name) else "wrong")
+
+    def add_sample(self, candidate, outcome):
+        if outcome.status == "ok":
+            outcome.samples_us.append(self._time_of(self._problem, candidate.name))
+
+
+def tune(before, problems, time_of, field=KERNELS, device="card, driver 1", **config):
+    run = new_run("emu-gfx942", **config)
+    run = replace(run, settings=run.settings | {"problems": [asdict(problem) | {"calls": 1} for problem in problems]})
+    before = before or Logic(run.target)
+    entries = [{"problem": asdict(problem), "kernels": [*map(asdict, field)]} for problem in problems]
+    finalists = {"barred": [], "failures": [], "problems": entries}
+    final = Final(run, ScriptedDevice(run, time_of, device), finalists, before).hold()
+    after = merged_logic(run, before, final)
+    return pruned(run, before, after, final) if "prune_loss" in run.settings["merge"] else after, stale_rows(
+        run, before, after, final
+    )
+
+
+def noisy(seed, times):
+    rng = random.Random(seed)
+    return lambda problem, kernel: times(problem).get(kernel, 999) * rng.gauss(1, 0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_and_near_ties_change_no_row_but_a_real_gain_does(project, seed):
+    problems = [gemm_problem(VARIANT, 8 * m, 64, 64) for m in range(1, 192)]
+    near_ties = {kernel.name: 100 + 0.2 * place for place, kernel in enumerate(KERNELS)}
+    first, _ = tune(None, problems, noisy(seed, lambda _: near_ties))
+    second, _ = tune(first, problems, noisy(seed + 100, lambda _: near_ties))
+    assert len(first.kernels()) == 4
+    assert second.encoded() == first.encoded()
+    third, _ = tune(second, problems, noisy(seed + 200, lambda _: near_ties | {D.name: 85}))
+    assert third.kernels() == [D]
+
+
+def test_a_pruned_library_does_not_churn(project):
+    problems = [gemm_problem(VARIANT, 8 * m, 64, 64) for m in range(1, 21)]
+
+    def times(problem):
+        specialists = {C.name: 85 if problem.m == 8 else 300, D.name: 300}
+        return specialists | ({A.name: 100, B.name: 200} if problem.m % 16 else {A.name: 200, B.name: 100})
+
+    assert tune(None, problems, noisy(0, times))[0].kernels() == [A, B, C]
+    first, _ = tune(None, problems, noisy(0, times), merge={"prune_loss": 0.03})
+    assert first.kernels() == [A, B]
+    assert tune(first, problems, noisy(1, times), merge={"prune_loss": 0.03})[0] == first
+
+
+@pytest.mark.parametrize(
+    ("device", "time", "cause", "slowdown"),
+    [
+        ("card, driver 1", 200, None, None),
+        ("card, driver 2", 102, "driver", None),
+        ("card, driver 2", 150, "driver", 0.5),
+        ("older card, driver 1", 150, "device", None),
+    ],
+)
+def test_a_row_that_the_run_does_not_list_is_timed_again_when_stale(project, device, time, cause, slowdown):
+    before, _ = tune(None, [FIRST], lambda *_: 100)
+    after, (stale, slowdowns) = tune(before, [SECOND], lambda *_: time, device=device)
+    assert (stale.get(FIRST), slowdowns.get(FIRST)) == (cause, slowdown)
+    assert (after.rows[FIRST].time_us, after.rows[FIRST].device) == (time if cause else 100, device)
+
+
+def test_a_card_that_slows_the_vendor_too_is_no_regression(project):
+    old = replace(tune(None, [FIRST], lambda *_: 100)[0].rows[FIRST], vendor_us=100)
+    assert not has_regressed(old, replace(old, time_us=110, vendor_us=109), loss=0.05)
+    assert has_regressed(old, replace(old, time_us=110, vendor_us=100), loss=0.05)
+    assert has_regressed(old, replace(old, time_us=110, vendor_us=110, device="card, driver 2"), loss=0.05)
+
+
+def test_a_winner_that_is_wrong_on_another_problem_leaves_no_row_empty(project):
+    before, _ = tune(None, [FIRST], lambda *_: 100, field=[A])
+    after, _ = tune(
+        before, [SECOND], lambda problem, kernel: None if (problem, kernel) == (SECOND, A.name) else 5, field=[A, B]
+    )
+    assert [row.kernel for row in after.rows.values()] == [B, GEMM.general(VARIANT, before.target)]

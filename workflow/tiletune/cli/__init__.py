@@ -1,0 +1,28 @@
+"""The `tiletune` command. Data goes to standard output, and messages to standard error."""
+
+import typer
+
+from tiletune.cli import library, merge, select, tuning
+from tiletune.jobs import errors_as_messages
+
+app = typer.Typer(
+    help="Tunes GPU kernels into a verified library.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(tuning.run)
+app.command()(tuning.init)
+app.command()(tuning.doctor)
+app.command()(tuning.shapes)
+app.command("enumerate")(tuning.enumerate_instances)
+app.command()(library.compare)
+app.command()(library.overrides)
+app.command()(library.rollback)
+app.command()(merge.merge)
+app.command()(select.select)
+
+
+def main() -> None:
+    with errors_as_messages():
+        app()

@@ -1,0 +1,121 @@
+"""The commands that work on a tuned library."""
+
+import contextlib
+import io
+import statistics
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tiletune import Library
+from tiletune.bench.compare import Comparison
+from tiletune.bench.compare import compare as compare_library
+from tiletune.bench.harness import build_harness
+from tiletune.bench.supervisor import Supervisor
+from tiletune.build.toolchain import find_toolchain
+from tiletune.cli.output import SHAPE_COLUMNS, say, shape_of, write_row
+from tiletune.config import Config
+from tiletune.errors import InputError
+from tiletune.formats.overrides import override_lines
+from tiletune.formats.shapes import read_shapes
+from tiletune.library.diff import diff
+from tiletune.library.logic import Logic, read_library
+from tiletune.library.manifest import read_manifest
+from tiletune.library.versions import Versions
+from tiletune.paths import library_link, local_or_packaged
+from tiletune.store import OK, Store, is_failure
+
+LibraryOption = Annotated[Path | None, typer.Option(help="By default library/<the config's target>.")]
+
+
+def _default_library() -> Path:
+    """A run's target may have come from the command line, so a folder's only library counts too."""
+    link = library_link(Config().targets()[0].name)
+    others = list(link.parent.glob("[!.]*"))
+    return others[0] if len(others) == 1 else link
+
+
+def compare(
+    shapes: Path,
+    library: LibraryOption = None,
+) -> None:
+    """Verify a library and time it against the vendor's: tiletune compare layers.csv --library library/sm_90"""
+    config, problems = Config(), read_shapes([local_or_packaged(str(shapes))])
+    library = library or _default_library()
+    target, settings = read_library(library).target, config.values["benchmark"]
+    with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
+        toolchain = find_toolchain(target, config.compiler(target))
+        harness = build_harness(toolchain, Store(config.values["store"], target.name))
+
+    with Supervisor(harness, settings["timeout_s"]) as supervisor:
+        say(f"Device: {supervisor.device}{', whose times say nothing about a GPU' if target.emulated else ''}.")
+        say(f"Vendor library: {supervisor.open_vendor()}.")
+        write_row((*SHAPE_COLUMNS, "kernel", "time_us", "vendor_us"))
+        rows = [
+            _write_comparison(row) for row in compare_library(supervisor, library, problems, settings["final_samples"])
+        ]
+    if speedups := [row.vendor_us / row.ours.time_us for row in rows if row.vendor_us and row.ours.time_us]:
+        mean = statistics.geometric_mean(speedups)
+        say(f"{mean:.3f} times the vendor's speed, in geometric mean of {len(speedups)} problems.")
+    if any(is_failure(row.ours.status) for row in rows):
+        raise typer.Exit(1)
+
+
+def _write_comparison(row: Comparison) -> Comparison:
+    kernel = row.ours.detail if row.ours.status == OK else ""
+    write_row((*shape_of(row.problem), kernel, *(time and f"{time:.3f}" for time in (row.ours.time_us, row.vendor_us))))
+    if not kernel:
+        say(f"{row.problem}: {row.ours.status}. {row.ours.detail}")
+    if row.vendor and row.vendor.detail:
+        say(f"{row.problem}, the vendor's kernel: {row.vendor.detail}")
+    return row
+
+
+def overrides(
+    library: LibraryOption = None,
+    strided: Annotated[bool, typer.Option("--strided", help="Write 18 columns, not 15.")] = False,
+    kernels: Annotated[bool, typer.Option("--kernels", help="List each kernel's solution index instead.")] = False,
+    check: Annotated[Path | None, typer.Option(help="Read this file instead, as the library would.")] = None,
+) -> None:
+    """Write a library's rows as a file to edit and name in TILETUNE_OVERRIDES: tiletune overrides > pins.csv"""
+    library = library or _default_library()
+    manifest = read_manifest(library)
+    indices = {name: entry["solution_index"] for name, entry in manifest["kernels"].items()}
+    if check:
+        with warnings.catch_warnings(record=True) as notices:
+            warnings.simplefilter("always")
+            Library.load(library).set_overrides(check)
+        say("\n".join([*(str(notice.message) for notice in notices), f"{check}: every row is valid for {library}."]))
+    elif kernels:
+        for cells in [("kernel", "solution_index"), *indices.items()]:
+            write_row(cells)
+    else:
+        rows = {problem: indices[row.kernel.name] for problem, row in read_library(library).rows.items()}
+        print(*override_lines(manifest["build"], rows, strided), sep="\n")
+
+
+def rollback(
+    run: Annotated[
+        str | None, typer.Argument(help="By default, back to before the last merge that changed it.")
+    ] = None,
+    library: LibraryOption = None,
+    show: Annotated[bool, typer.Option("--list", help="List the merges instead.")] = False,
+) -> None:
+    """Go back to the library that an earlier run left: tiletune rollback 2026-03-01"""
+    versions = Versions(library or _default_library())
+    history = versions.history()
+    if not history["entries"]:
+        raise InputError(f"{versions.link}: no run has merged here, so there is nothing to go back to.")
+    if show:
+        write_row(("run", "folder", "current"))
+        for place, entry in enumerate(history["entries"]):
+            write_row((entry["run"], versions.folder / entry["folder"], "yes" if place == history["current"] else ""))
+        return
+    with versions.locked():
+        left = versions.link.resolve()
+        entry = versions.roll_back(versions.earlier(run))
+        after = read_library(versions.link)
+    print(diff(Logic.read_or_empty(left, after.target), after, {}), end="")
+    say(f"{versions.link} is now the library of the run {entry['run']}.")

@@ -1,0 +1,92 @@
+"""The commands that prepare and start a run."""
+
+import os
+import signal
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tiletune import targets
+from tiletune.build.toolchain import find_toolchain, missing_compiler
+from tiletune.cli.output import SHAPE_COLUMNS, say, shape_of, write_row
+from tiletune.config import CONFIG_FILE, Config
+from tiletune.errors import InputError, nearest_name
+from tiletune.files import write_text
+from tiletune.formats.shapes import parse_dtype, read_shapes
+from tiletune.ops import OPS
+from tiletune.paths import WORKFLOW, local_or_packaged
+from tiletune.problem import Variant
+from tiletune.space import enumerate_variant, read_space
+
+
+def run(context: typer.Context) -> None:
+    """Run the pipeline here, with Snakemake's arguments: tiletune run daily --cores 8 --config target=gfx942"""
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    os.execv(
+        sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile"), *context.args]
+    )
+
+
+def init() -> None:
+    """Write a starter config into this folder: tiletune init"""
+    if Path(CONFIG_FILE).exists():
+        raise InputError(f"{CONFIG_FILE} exists already, and was left as it is.")
+    write_text(CONFIG_FILE, (WORKFLOW / CONFIG_FILE).read_text(encoding="utf-8"))
+    say(f"Wrote {CONFIG_FILE}. Edit it, then: tiletune run daily")
+
+
+def doctor() -> None:
+    """Show the compilers and GPUs that were found, and what is missing: tiletune doctor"""
+    config = Config()
+    write_row(("item", "status", "detail"))
+    for target in {target.platform: target for target in targets.TARGETS.values()}.values():
+        toolchain = find_toolchain(target, config.compiler(target))
+        found = (
+            ("found", f"{toolchain.compiler}: {toolchain.version}")
+            if toolchain.compiler
+            else ("missing", missing_compiler(target))
+        )
+        write_row((target.platform.program, *found))
+    for architecture in targets.installed_architectures():
+        write_row(("gpu", "found" if architecture in targets.TARGETS else "unsupported", architecture))
+    write_row(("default target", "found", targets.default_target()))
+
+
+def shapes(
+    files: list[Path], dtype: Annotated[str | None, typer.Option(help="The type of rows that state none.")] = None
+) -> None:
+    """List the distinct problems in shape files: tiletune shapes layers.csv --dtype bf16"""
+    calls: Counter[tuple[object, ...]] = Counter()
+    for problem, count in read_shapes(files, dtype and parse_dtype(dtype)).items():
+        calls[shape_of(problem)] += count
+    write_row((*SHAPE_COLUMNS, "calls"))
+    for shape, count in calls.items():
+        write_row((*shape, count))
+
+
+def enumerate_instances(
+    space: Path,
+    op: Annotated[str, typer.Option()],
+    target: Annotated[str, typer.Option()],
+    dtype: Annotated[str, typer.Option()],
+    layout: Annotated[str, typer.Option()],
+    explain: Annotated[bool, typer.Option("--explain", help="Also count what each rule rejects.")] = False,
+) -> None:
+    """List a space's feasible instances.
+
+    tiletune enumerate space.yaml --op gemm_universal --target gfx942 --dtype fp16 --layout rcr
+    """
+    if op not in OPS:
+        raise InputError(f"--op: unknown op {op!r}. {nearest_name(op, OPS)}")
+    for flag, value, valid in (("--dtype", dtype, OPS[op].dtypes), ("--layout", layout, OPS[op].layouts)):
+        if value not in valid:
+            raise InputError(f"{flag}: {op} has no kernels for {value!r}. {nearest_name(value, valid)}")
+    families = read_space(local_or_packaged(str(space)), OPS[op])
+    pools, account = enumerate_variant(families, Variant(op, dtype, layout), targets.find_target(target))
+    if explain:
+        say("\n".join(account))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # the list is long, and often piped into head
+    sys.stdout.writelines(f"{pool.instance(row).name}\n" for pool in pools for row in range(len(pool)))

@@ -1,0 +1,98 @@
+"""Checks documents against the schemas."""
+
+import copy
+import math
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tiletune.errors import InputError, nearest_name
+from tiletune.files import Json
+from tiletune.paths import WORKFLOW
+
+_TYPE_WORDS = {
+    "object": "a set of keys",
+    "array": "a list",
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "null": "nothing",
+}
+
+
+@cache
+def load_schema(name: str) -> Json:
+    schema: Json = yaml.safe_load((WORKFLOW / "schemas" / f"{name}.schema.yaml").read_text(encoding="utf-8"))
+    return schema
+
+
+def check(document: Any, schema_name: str, origin: str | Path) -> Json:
+    """Returns the document with its values in the schema's types, or raises for its first fault."""
+    from jsonschema import Draft202012Validator
+
+    schema = load_schema(schema_name)
+    typed: Json = _as_typed(document, schema)
+    for error in Draft202012Validator(schema).iter_errors(typed):
+        raise InputError(f"{origin}: {_explain(error)}")
+    return typed
+
+
+def defaults(schema: Json) -> Json:
+    return {
+        key: copy.deepcopy(part["default"]) if "default" in part else defaults(part)
+        for key, part in schema["properties"].items()
+        if "default" in part or "properties" in part
+    }
+
+
+def _types(schema: Json) -> list[str]:
+    stated = schema.get("type", [])
+    return [stated] if isinstance(stated, str) else list(stated)
+
+
+def _as_typed(value: Any, schema: Any) -> Any:
+    """Snakemake hands over nested `--config` values as text, and YAML reads 1e-2 as text. Empty keys are unset."""
+    if not isinstance(schema, dict):
+        return value
+    if isinstance(value, dict):
+        known, other = schema.get("properties", {}), schema.get("additionalProperties")
+        kept = {key: part for key, part in value.items() if part is not None or key not in known}
+        return {str(key): _as_typed(part, known.get(key, other)) for key, part in kept.items()}
+    if isinstance(value, list):
+        return [_as_typed(item, schema.get("items")) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # NaN would pass every bound
+    types = set(_types(schema))
+    if types == {"boolean"} and str(value).lower() in ("true", "false"):
+        return str(value).lower() == "true"
+    numeric = isinstance(value, str) and re.fullmatch(r"-?\d*\.?\d+([eE][-+]?\d\d?)?", value)
+    if numeric and types & {"integer", "number"} and not ("pattern" in schema and re.search(schema["pattern"], value)):
+        value = float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() and "integer" in types else value
+
+
+def _place(path: Sequence[str | int]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+
+
+def _explain(error: Any) -> str:
+    path, value = list(error.absolute_path), error.instance
+    if error.validator == "additionalProperties":
+        known = error.schema["properties"]
+        key = next(key for key in value if key not in known)
+        return f"unknown key {_place([*path, key])!r} (set to {value[key]!r}). {nearest_name(key, known)}"
+    subject = f"{_place(path)!r} is {value!r}" if path else f"the file holds {str(value)[:60]!r}"
+    if error.validator == "type":
+        return f"{subject}, but must be {' or '.join(_TYPE_WORDS[name] for name in _types(error.schema))}."
+    if error.validator in ("pattern", "anyOf"):
+        return f"{subject}, but may only hold {error.schema['$comment']}."
+    if error.validator == "enum":
+        return f"{subject}, which is unknown. {nearest_name(value, map(str, error.validator_value))}"
+    if error.validator == "required":
+        return f"{error.message}{f' of {_place(path)!r}' if path else ''}."
+    return f"{subject}: {error.message}."

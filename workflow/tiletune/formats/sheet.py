@@ -1,0 +1,87 @@
+"""Reads CSV as a program or a spreadsheet saves it."""
+
+import csv
+import re
+from collections.abc import Callable, Container, Iterator, Mapping
+from decimal import Decimal
+from pathlib import Path
+
+from tiletune.errors import InputError
+from tiletune.formats.text import read_text
+
+_LARGEST = 2**63 - 1
+
+Cells = Mapping[str, str]
+
+
+class Sheet:
+    """`titles` is the header as it was written, and `columns` the same in small letters."""
+
+    def __init__(self, path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> None:
+        self.path, self._lines = path, read_text(path).split("\n")
+        for number, line in enumerate(self._lines, start=1):  # a title may come first
+            for separator in sorted(",;\t|", key=line.count, reverse=True):
+                self.header_line, self._separator = number, separator
+                _, self.titles = next(self._records([line], number, whole=False))
+                self.columns = [title.lower() for title in self.titles]
+                if is_header(self.columns):
+                    return
+        raise InputError(f"{path}: no header row with {wanted}.")
+
+    def error(self, line: int, cause: object) -> InputError:
+        return InputError(f"{self.path}, line {line}: {cause}")
+
+    def rows(self, used: Container[str]) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line, and a cell for each column. Only columns that are not `used` may be left off its end."""
+        width = len(self.columns)
+        for name in self.columns:
+            if name in used and self.columns.count(name) > 1:
+                raise self.error(self.header_line, f"the column {name!r} appears twice.")
+        for line, cells in self._records(self._lines[self.header_line :], self.header_line + 1):
+            if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == self.columns:
+                continue
+            if any(cells[width:]) or any(name in used for name in self.columns[len(cells) :]):
+                raise self.error(line, f"the header has {width} columns, but this row {len(cells)}.")
+            yield line, (cells + [""] * width)[:width]
+
+    def named(self, cells: list[str]) -> Cells:
+        return dict(zip(self.columns, cells, strict=True))
+
+    def _records(self, lines: list[str], first: int, whole: bool = True) -> Iterator[tuple[int, list[str]]]:
+        """The cells of each record, with the line that it starts on."""
+        # The extra line only comes out as a record of its own if every quotation before it was closed.
+        feed = (f"{line}\n" for line in [*lines, ""])
+        reader, line = csv.reader(feed, delimiter=self._separator, skipinitialspace=True), first
+        try:
+            for cells in reader:
+                if whole and cells and reader.line_num > len(lines):
+                    raise self.error(line, "a quotation mark is never closed.")
+                yield line, [cell.strip() for cell in cells]
+                line = first + reader.line_num
+        except csv.Error as error:
+            raise self.error(line, f"{error}.") from None
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """`#1` is a row's name, not a comment."""
+    return cells[0].startswith("#") and not re.fullmatch(r"#\d+", cells[0])
+
+
+def whole_number(row: Cells, column: str, default: int | None = None, least: int = 1) -> int:
+    text = row.get(column, "")
+    if not text and default is not None:
+        return default
+    # 1.000 and 1,000 mean different numbers in different countries, so neither is taken.
+    plain = re.fullmatch(r"[-+]?(\d+([.,]00?)?|\d([.,]\d+)?[eE]\+?\d\d?)", text)
+    number = Decimal(text.replace(",", ".") if plain else least - 1)
+    if not least <= number <= _LARGEST or number != int(number):
+        raise InputError(f"{column} is {text!r}, but must be a whole number of at least {least}, without separators.")
+    return int(number)
+
+
+def real_number(row: Cells, column: str) -> float:
+    """Zero where the cell is empty."""
+    try:
+        return float(row.get(column, "").replace(",", ".") or 0)
+    except ValueError:
+        raise InputError(f"{column} is {row[column]!r}, but must be a number.") from None

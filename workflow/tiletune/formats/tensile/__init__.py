@@ -1,0 +1,1 @@
+"""The files of Tensile and TensileLite, which are rocBLAS's and hipBLASLt's kernel generators."""

@@ -1,0 +1,87 @@
+// One row of an override file, which states a call in the column-major terms of BLAS.
+#pragma once
+
+#include <map>
+
+#include "dispatch/csv.hpp"
+#include "tiletune_launcher.h"
+
+namespace tiletune::dispatch {
+
+class OverrideRow {
+public:
+    using Columns = std::vector<std::string>;
+
+    static Columns columns(bool strided) {
+        Columns names = {"transa",        "transb", "m",   "n",   "batch_count", "k",           "alpha",
+                         "beta",          "lda",    "ldb", "ldc", "input_type",  "output_type", "compute_type",
+                         "solution_index"};
+        if (strided) names.insert(names.end() - 4, {"stride_a", "stride_b", "stride_c"});
+        return names;
+    }
+
+    OverrideRow(const Columns& names, const std::vector<std::string>& cells) {
+        for (size_t place = 0; place < names.size(); ++place)
+            cells_[names[place]] = place < cells.size() ? cells[place] : "";
+    }
+
+    const std::string& solution() const { return cells_.at("solution_index"); }
+
+    // The same call in our row-major terms, where A and B change places, as do M and N. No address is ever read.
+    tiletune_args call() const {
+        const int64_t m = whole("m"), n = whole("n"), k = whole("k");
+        for (const char* stride : {"stride_a", "stride_b", "stride_c"})
+            if (cells_.count(stride)) whole(stride, 0);
+        if (whole("batch_count") != 1) throw fault("batch_count", "the library has no batched kernels");
+        if (type("compute_type") != TILETUNE_FP32) throw fault("compute_type", "every kernel computes in f32_r");
+        const tiletune_dtype input = type("input_type");
+        const tiletune_tensor d = matrix(type("output_type"), n, m, false, "ldc");
+        const tiletune_tensor a = matrix(input, n, k, transposed("transb"), "ldb");
+        const tiletune_tensor b = matrix(input, k, m, transposed("transa"), "lda");
+        return {TILETUNE_ABI_VERSION, 4, 2, {a, b, d, d}, {real("alpha"), real("beta")}};
+    }
+
+private:
+    csv::Fault fault(const std::string& column, const std::string& rule) const {
+        return {column + " is '" + cells_.at(column).substr(0, 80) + "', but " + rule};
+    }
+
+    int64_t whole(const char* column, int64_t least = 1) const {
+        int64_t number;
+        if (!csv::parse(cells_.at(column), number) || number < least)
+            throw fault(column, "must be a whole number of at least " + std::to_string(least) + ", in plain digits");
+        return number;
+    }
+
+    double real(const char* column) const {
+        std::string text = cells_.at(column);
+        std::replace(text.begin(), text.end(), ',', '.');
+        double number;
+        if (!csv::parse(text, number)) throw fault(column, "must be a number");
+        return number;
+    }
+
+    bool transposed(const char* column) const {
+        const std::string letter = csv::lowered(cells_.at(column));
+        if (letter != "n" && letter != "t" && letter != "c") throw fault(column, "must be N, T or C");
+        return letter != "n";
+    }
+
+    tiletune_dtype type(const char* column) const {
+        static const std::pair<const char*, tiletune_dtype> types[] = {
+            {"f16_r", TILETUNE_FP16}, {"h", TILETUNE_FP16}, {"bf16_r", TILETUNE_BF16}, {"f32_r", TILETUNE_FP32},
+            {"s", TILETUNE_FP32},     {"d", TILETUNE_FP64}, {"f64_r", TILETUNE_FP64},  {"i8_r", TILETUNE_INT8}};
+        for (const auto& [name, dtype] : types)
+            if (csv::lowered(cells_.at(column)) == name) return dtype;
+        throw fault(column, "the library has no kernels for that type");
+    }
+
+    tiletune_tensor matrix(tiletune_dtype dtype, int64_t rows, int64_t columns, bool by_columns, const char* ld) const {
+        const int64_t pitch = whole(ld, by_columns ? rows : columns);
+        return {nullptr, dtype, 2, {rows, columns}, {by_columns ? 1 : pitch, by_columns ? pitch : 1}};
+    }
+
+    std::map<std::string, std::string> cells_;
+};
+
+}  // namespace tiletune::dispatch

@@ -1,0 +1,138 @@
+// Reads an override file: rocBLAS's CSV of 15 or 18 columns, with our own solution indices.
+#pragma once
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <memory>
+
+#include "dispatch/exact.hpp"
+#include "dispatch/override_row.hpp"
+
+namespace tiletune::dispatch {
+
+class OverrideFile {
+public:
+    using Report = void (*)(const char* message);
+
+    std::unique_ptr<ExactIndex> pins;  // null if the file cannot be read
+    bool faulty = false;
+
+    OverrideFile(const Catalog& catalog, const char* path, Report report)
+        : catalog_(catalog), path_(path), report_(report) {
+        try {
+            const std::vector<std::string> lines = read_lines();
+            pins = std::make_unique<ExactIndex>(catalog.kernels, lines.size());
+            for (const std::string& line : lines) {
+                ++line_;
+                try {
+                    take(line);
+                } catch (const csv::Fault& fault) {
+                    fail(fault.cause);
+                }
+            }
+        } catch (const csv::Fault& fault) {
+            fail(fault.cause);
+        }
+    }
+
+private:
+    static constexpr size_t most_bytes = 64 << 20;
+
+    void say(const std::string& text) const {
+        report_((path_ + (line_ ? ", line " + std::to_string(line_) : "") + ": " + text + ".").c_str());
+    }
+
+    void fail(const std::string& cause) { faulty = true, say(cause); }
+
+    std::vector<std::string> read_lines() const {
+        const std::unique_ptr<FILE, int (*)(FILE*)> file(fopen(path_.c_str(), "rbe"), fclose);
+        if (!file) throw csv::Fault{strerror(errno)};
+        std::vector<std::string> lines(1);
+        size_t bytes = 0;
+        for (int letter, previous = 0; (letter = getc(file.get())) != EOF; previous = letter) {
+            if (letter == 0) throw csv::Fault{"this is not UTF-8 text. Save the file as UTF-8"};
+            if (++bytes > most_bytes) throw csv::Fault{"an override file may have up to 64 MiB"};
+            if (letter != '\r' && letter != '\n')
+                lines.back() += char(letter);
+            else if (letter == '\r' || previous != '\r')
+                lines.emplace_back();
+            if (lines.back() == "\xEF\xBB\xBF") lines.back().clear();
+        }
+        if (ferror(file.get())) throw csv::Fault{strerror(errno)};
+        return lines;
+    }
+
+    void take(const std::string& line) {
+        const std::vector<std::string> cells = csv::cells_of(line);
+        if (cells.empty()) {
+            section_ended_ = true;
+        } else if (cells[0][0] == '#') {
+            check_build(cells[0]);
+        } else if (!take_header(cells)) {
+            pin(OverrideRow(columns_for(cells.size()), cells));
+        }
+    }
+
+    void check_build(const std::string& comment) const {
+        const std::string mark = "# tiletune build ";
+        if (comment.rfind(mark, 0) == 0 && comment != mark + catalog_.build)
+            say("this file was written for another build than " + std::string(catalog_.build) +
+                ". Its rows hold where their kernels are still in the library");
+    }
+
+    bool take_header(const std::vector<std::string>& cells) {
+        OverrideRow::Columns names;
+        for (const std::string& cell : cells) names.push_back(csv::lowered(cell));
+        const auto uses = [&](const std::string& name) { return std::count(names.begin(), names.end(), name); };
+        if (uses("transa") + uses("transb") + uses("solution_index") < 2) return false;
+        header_ = names, section_ended_ = false, header_is_bad_ = true;
+        for (const std::string& name : OverrideRow::columns(false))
+            if (uses(name) != 1) throw csv::Fault{"the header must have the column " + name + " once"};
+        header_is_bad_ = false;
+        return true;
+    }
+
+    // A section without a header is in rocBLAS's own order. Columns of the user's own may be left off a row's end.
+    OverrideRow::Columns columns_for(size_t cells) const {
+        if (header_is_bad_) throw csv::Fault{"the header above this row is faulty"};
+        const auto plain = OverrideRow::columns(false), strided = OverrideRow::columns(true);
+        const bool in_own_order = header_.empty() || (section_ended_ && (header_ == plain || header_ == strided));
+        if (in_own_order && (cells == plain.size() || cells == strided.size()))
+            return cells == plain.size() ? plain : strided;
+        const std::string found = "this row has " + std::to_string(cells) + " columns, but ";
+        if (header_.empty()) throw csv::Fault{found + "must have 15 or 18"};
+        if (cells > header_.size() ||
+            std::find_first_of(header_.begin() + cells, header_.end(), strided.begin(), strided.end()) != header_.end())
+            throw csv::Fault{found + "its header " + std::to_string(header_.size())};
+        return header_;
+    }
+
+    const Kernel& kernel_named(const std::string& solution) const {
+        for (const Kernel& kernel : catalog_.kernels)
+            if (solution == std::to_string(kernel.solution_index) || solution == kernel.launcher->name) return kernel;
+        throw csv::Fault{"solution_index is '" + solution.substr(0, 200) +
+                         "', which is no kernel of this library. It may be from another build, or rocBLAS's own"};
+    }
+
+    // The key comes from the code that reads a real call's, so the two cannot differ.
+    void pin(const OverrideRow& row) {
+        const tiletune_args args = row.call();
+        const Kernel& kernel = kernel_named(row.solution());
+        Key key;
+        if (!catalog_.variants[kernel.variant].read_key(args, key) || !kernel.launcher->supports(&args))
+            throw csv::Fault{std::string(kernel.launcher->name) + " cannot run this problem"};
+        if (const Kernel* replaced = pins->set(key, kernel); replaced && replaced != &kernel)
+            say(std::string("this row replaces an earlier one's ") + replaced->launcher->name);
+    }
+
+    const Catalog& catalog_;
+    std::string path_;
+    Report report_;
+    int line_ = 0;
+    OverrideRow::Columns header_;
+    bool header_is_bad_ = false, section_ended_ = false;
+};
+
+}  // namespace tiletune::dispatch

@@ -1,0 +1,48 @@
+"""How well each distance serves a shape that has no row."""
+
+import statistics
+from collections.abc import Mapping
+
+import numpy as np
+
+from tiletune.files import Json
+from tiletune.library.logic import Logic
+from tiletune.library.selection import Selector
+from tiletune.matching.table import DISTANCES
+from tiletune.ops import OPS
+from tiletune.problem import Instance, Problem
+
+# For each problem, the times of the kernels that support it, all taken in turns.
+Times = Mapping[Problem, Mapping[Instance, float]]
+
+
+def choices(logic: Logic, times: Times, distance: str) -> dict[Problem, Instance]:
+    """The kernel that each problem gets once its own row is left out, where there are other rows."""
+    chosen = {}
+    for problem, timed in times.items():
+        others = [row for row in logic.rows_of(problem.variant) if row.problem != problem]
+        row = Selector(logic.target, others, distance).choose(problem, timed.__contains__)
+        kernel = row.kernel if row else OPS[problem.op].general(problem.variant, logic.target)
+        if others and kernel in timed:
+            chosen[problem] = kernel
+    return chosen
+
+
+def efficiencies(logic: Logic, times: Times, distance: str) -> dict[Problem, float]:
+    """The fastest time over the chosen kernel's."""
+    chosen = choices(logic, times, distance)
+    return {problem: min(times[problem].values()) / times[problem][kernel] for problem, kernel in chosen.items()}
+
+
+def by_distance(logic: Logic, times: Times) -> dict[str, Json]:
+    found = {distance: list(efficiencies(logic, times, distance).values()) for distance in DISTANCES}
+    return {
+        distance: {
+            "problems": len(values),
+            "mean": statistics.fmean(values),
+            "p10": float(np.percentile(values, 10)),
+            "worst": min(values),
+        }
+        for distance, values in found.items()
+        if values
+    }

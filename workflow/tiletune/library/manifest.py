@@ -1,0 +1,30 @@
+"""manifest.json: what a library's shared object was built from."""
+
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+
+from tiletune.errors import InputError
+from tiletune.files import Json, digest, read_json
+
+MANIFEST_FILE = "manifest.json"
+SHARED_OBJECT = "libtiletune.so"
+
+_FIRST_INDEX = 10**9
+
+
+def read_manifest(folder: Path) -> Json:
+    if not (folder / MANIFEST_FILE).is_file():
+        raise InputError(
+            f"{folder}: no tiletune library here, since it has no {MANIFEST_FILE}. `tiletune run daily` makes one."
+        )
+    return read_json(folder / MANIFEST_FILE)
+
+
+def solution_indices(names: Iterable[str]) -> dict[str, int]:
+    """An index follows from the name, so an old override file finds its own kernel or none, but never another."""
+    taken: dict[int, str] = {}
+    for name in sorted(names):
+        start = _FIRST_INDEX + int(digest(name), 16) % _FIRST_INDEX
+        taken[next(index for index in itertools.count(start) if index not in taken)] = name
+    return {name: index for index, name in taken.items()}
