@@ -154,6 +154,8 @@ OTHER_ROW = ROW.replace(",24,", ",48,")
         ' "' + ROW.replace(",", '" , "') + '" ',
         ROW.replace("T,N", "c,n").replace("f16_r", "H").replace("1,0,", "-2.5,0.0,"),
         ROW.replace(str(INDEX), DEEP.name),
+        ROW.replace(",24,", ",2.4E+01,").replace(",16,", ",16.0,") + ".0",
+        f"sep=,\nPins, for Monday\n{HEADER.replace('_', ' ').replace('transA', 'Trans A')}\n{ROW}",
         ROW.replace("32,32,16", "64,128,24"),  # leading dimensions count only through their alignment
     ],
 )
@@ -179,6 +181,8 @@ def test_any_beta_but_zero_matches_any_other(library, tmp_path):
         (",f32_r", ",f32_r,1", "this row has 16 columns"),
         ("T,N", "X,N", "transa is 'X', but must be N, T or C"),
         (",48,", ",48x,", "n is '48x'"),
+        (",48,", ",48.000,", "n is '48.000'"),
+        (",48,", ",48.5,", "n is '48.5'"),
         (",48,", ",-48,", "n is '-48'"),
         (",48,", ",99999999999999999999,", "must be a whole number"),
         (",48,1,", ",48,2,", "no batched kernels"),

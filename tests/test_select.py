@@ -39,6 +39,11 @@ def test_a_csv_table_as_a_spreadsheet_saves_it(project):
     assert rows(table, queries, TILETUNE_DISTANCE="Equality") == [-1, -1]
 
 
+def test_text_passes_through_in_any_locale(project):
+    table, queries = project.write("t.csv", "m,n,k\n1,1,1\n"), project.write("q.csv", "name,m,n,k\nZoë,1,1,1\n")
+    assert project.call("select", table, queries, PYTHONIOENCODING="ascii").stdout.endswith("Zoë,1,1,1,0\n")
+
+
 def test_a_csv_key_has_any_columns_or_ranges(project):
     table = project.write("t.csv", "row,heads,length\n10,8,128\n20,32,4096\n")
     assert rows(table, project.write("q.csv", "length,heads\n3000,16\n100,8\n")) == [20, 10]

@@ -47,5 +47,5 @@ def read_json(path: str | Path) -> Json:
 def without_version(content: Json, origin: str | Path) -> Json:
     version = content.pop("version", None)
     if version != FORMAT_VERSION:
-        raise InputError(f"{origin}: format version {version} is not {FORMAT_VERSION}. Upgrade tiletune to read it.")
+        raise InputError(f"{origin}: format version {version!r} is not {FORMAT_VERSION}. Upgrade tiletune to read it.")
     return content

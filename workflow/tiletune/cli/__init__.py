@@ -1,5 +1,8 @@
 """The `tiletune` command. Data goes to standard output, and messages to standard error."""
 
+import io
+import sys
+
 import typer
 
 from tiletune.cli import library, merge, select, tuning
@@ -24,5 +27,7 @@ app.command()(select.select)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as every file is, whatever the locale
     with errors_as_messages():
         app()

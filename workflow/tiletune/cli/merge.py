@@ -56,7 +56,7 @@ def merge(
             for write in list(merger.pair(base, new, out)):
                 write()
     except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}.") from None
+        raise InputError(f"{error.filename or out}: {error.strerror or error}.") from None
     sys.stdout.writelines(merger.diffs)
     say("\n".join([*merger.notices, f"Wrote {out}."]))
 

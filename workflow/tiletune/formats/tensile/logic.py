@@ -122,7 +122,7 @@ class TensileLogic:
         indices = self.problem_type.get("TotalIndices", 4 if self.problem_type.get("Batched", True) else 3)
         try:
             size, (solution, *rest) = entry
-            length = indices * (2 if self.kind == "Range" else 1)
+            length = int(indices) * (2 if self.kind == "Range" else 1)
             if len(size) < length or not all(type(number) is int and abs(number) < 2**63 for number in size):
                 raise ValueError(f"a size has {length} whole numbers")
             return Row(tuple(size[:length]), self._checked(solution), as_speed(rest[0] if rest else 0), rest)

@@ -1,8 +1,12 @@
 // The cells of one line of CSV, as a program or a spreadsheet saves it.
 #pragma once
 
+#include <math.h>
+#include <stdint.h>
+
 #include <algorithm>
 #include <charconv>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -47,6 +51,28 @@ template <class Number>
 bool parse(const std::string& text, Number& number) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
     return error == std::errc() && end == text.data() + text.size();
+}
+
+inline std::optional<double> real_number(std::string text) {
+    std::replace(text.begin(), text.end(), ',', '.');
+    double number;
+    return parse(text, number) ? std::optional(number) : std::nullopt;
+}
+
+// 64, 64.0 or 6.4E+01. 1.000 and 1,000 mean different numbers in different countries, so neither is taken.
+inline std::optional<int64_t> whole_number(const std::string& text) {
+    const size_t mark = text.find_first_of(".,");
+    if (mark != text.npos && text.size() - mark > 3 && text.find_first_of("eE") == text.npos) return std::nullopt;
+    const double number = real_number(text).value_or(NAN);
+    return fabs(number) < 0x1p53 && number == floor(number) ? std::optional(int64_t(number)) : std::nullopt;
+}
+
+// A column's name without its letter case, spaces and underscores.
+inline std::string bare(const std::string& name) {
+    std::string letters = lowered(name);
+    letters.erase(std::remove_if(letters.begin(), letters.end(), [](char c) { return c == ' ' || c == '_'; }),
+                  letters.end());
+    return letters;
 }
 
 }  // namespace tiletune::csv

@@ -47,18 +47,15 @@ private:
     }
 
     int64_t whole(const char* column, int64_t least = 1) const {
-        int64_t number;
-        if (!csv::parse(cells_.at(column), number) || number < least)
-            throw fault(column, "must be a whole number of at least " + std::to_string(least) + ", in plain digits");
+        const int64_t number = csv::whole_number(cells_.at(column)).value_or(-1);
+        if (number < least)
+            throw fault(column, "must be a whole number of at least " + std::to_string(least) + ", without separators");
         return number;
     }
 
     double real(const char* column) const {
-        std::string text = cells_.at(column);
-        std::replace(text.begin(), text.end(), ',', '.');
-        double number;
-        if (!csv::parse(text, number)) throw fault(column, "must be a number");
-        return number;
+        if (const auto number = csv::real_number(cells_.at(column))) return *number;
+        throw fault(column, "must be a number");
     }
 
     bool transposed(const char* column) const {

@@ -24,6 +24,7 @@ public:
         try {
             const std::vector<std::string> lines = read_lines();
             pins = std::make_unique<ExactIndex>(catalog.kernels, lines.size());
+            title_lines_ = title_lines(lines);
             for (const std::string& line : lines) {
                 ++line_;
                 try {
@@ -38,7 +39,7 @@ public:
     }
 
 private:
-    static constexpr size_t most_bytes = 64 << 20;
+    static constexpr size_t most_bytes = 64 << 20, longest_title = 3;
 
     void say(const std::string& text) const {
         report_((path_ + (line_ ? ", line " + std::to_string(line_) : "") + ": " + text + ".").c_str());
@@ -70,7 +71,9 @@ private:
             section_ended_ = true;
         } else if (cells[0][0] == '#') {
             check_build(cells[0]);
-        } else if (!take_header(cells)) {
+        } else if (is_header(cells)) {
+            take_header(names_in(cells));
+        } else if (line_ > title_lines_) {
             pin(OverrideRow(columns_for(cells.size()), cells));
         }
     }
@@ -82,16 +85,37 @@ private:
                 ". Its rows hold where their kernels are still in the library");
     }
 
-    bool take_header(const std::vector<std::string>& cells) {
-        OverrideRow::Columns names;
-        for (const std::string& cell : cells) names.push_back(csv::lowered(cell));
-        const auto uses = [&](const std::string& name) { return std::count(names.begin(), names.end(), name); };
-        if (uses("transa") + uses("transb") + uses("solution_index") < 2) return false;
+    // Other columns than ours get no name.
+    static OverrideRow::Columns names_in(const std::vector<std::string>& cells) {
+        OverrideRow::Columns names(cells.size());
+        for (const std::string& name : OverrideRow::columns(true))
+            for (size_t place = 0; place < cells.size(); ++place)
+                if (csv::bare(cells[place]) == csv::bare(name)) names[place] = name;
+        return names;
+    }
+
+    static bool is_header(const std::vector<std::string>& cells) {
+        const OverrideRow::Columns names = names_in(cells);
+        const auto uses = [&](const char* name) { return std::count(names.begin(), names.end(), name); };
+        return uses("transa") + uses("transb") + uses("solution_index") > 1;
+    }
+
+    // Short lines above the first header are a title. Without a header they are broken rows.
+    static int title_lines(const std::vector<std::string>& lines) {
+        for (size_t place = 0; place < lines.size(); ++place) {
+            const std::vector<std::string> cells = csv::cells_of(lines[place]);
+            if (is_header(cells)) return int(place);
+            if (cells.size() > longest_title && cells[0][0] != '#') break;
+        }
+        return 0;
+    }
+
+    void take_header(const OverrideRow::Columns& names) {
         header_ = names, section_ended_ = false, header_is_bad_ = true;
         for (const std::string& name : OverrideRow::columns(false))
-            if (uses(name) != 1) throw csv::Fault{"the header must have the column " + name + " once"};
+            if (std::count(names.begin(), names.end(), name) != 1)
+                throw csv::Fault{"the header must have the column " + name + " once"};
         header_is_bad_ = false;
-        return true;
     }
 
     // A section without a header is in rocBLAS's own order. Columns of the user's own may be left off a row's end.
@@ -110,8 +134,9 @@ private:
     }
 
     const Kernel& kernel_named(const std::string& solution) const {
+        const auto index = csv::whole_number(solution);
         for (const Kernel& kernel : catalog_.kernels)
-            if (solution == std::to_string(kernel.solution_index) || solution == kernel.launcher->name) return kernel;
+            if (index == kernel.solution_index || solution == kernel.launcher->name) return kernel;
         throw csv::Fault{"solution_index is '" + solution.substr(0, 200) +
                          "', which is no kernel of this library. It may be from another build, or rocBLAS's own"};
     }
@@ -130,7 +155,7 @@ private:
     const Catalog& catalog_;
     std::string path_;
     Report report_;
-    int line_ = 0;
+    int line_ = 0, title_lines_ = 0;
     OverrideRow::Columns header_;
     bool header_is_bad_ = false, section_ended_ = false;
 };
