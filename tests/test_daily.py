@@ -114,8 +114,8 @@ def test_a_failure_in_the_final_comparison_outlasts_a_rerun(tuned, tmp_path):
     assert flaky["kernel"] not in [kernel.name for kernel in read_library(project.library).kernels()]
 
 
-def test_rows_are_verified_again_when_their_binaries_are_gone(tuned, project):
-    shutil.copytree(tuned.library, project.library)
+def test_a_library_is_built_from_its_logic_alone(tuned, project):
+    project.write(f"library/{project.target}/logic.yaml", (tuned.library / "logic.yaml").read_text())
     project.run("daily", budget=0, shapes=project.write("new.csv", "m,n,k,dtype\n8,8,8,bf16\n"))
     assert sorted(race["problem"]["m"] for race in project.json("final")["races"]) == [8, 33, 48]
     assert len(read_library(project.library).rows) == 3

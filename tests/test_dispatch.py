@@ -144,6 +144,7 @@ OTHER_ROW = ROW.replace(",24,", ",48,")
     [
         ROW,
         STRIDED_ROW,
+        f"## pins\n{ROW}  # slow, but steady",
         f"{HEADER}\n{OTHER_ROW}\n\n{STRIDED_HEADER}\n{STRIDED_ROW}\n",
         f"{HEADER}\n{OTHER_ROW}\n\n{STRIDED_ROW}\n",
         f"{backwards(HEADER).upper()}\n{backwards(ROW)}",
@@ -227,6 +228,32 @@ def test_threads_select_at_once_and_allocate_nothing(library, tmp_path):
     )
     assert (done.stdout, done.stderr) == ("allocated=0 missing=0\n", "")
     assert read_shapes([tmp_path / "calls.csv"]).total() == 4 * 1001
+
+
+def test_a_merged_folder_replaces_only_a_library_and_loads_afresh(library, project):
+    def kernel():
+        return Library.load("out").kernel_for(np.ones((24, 32), "f2"), np.ones((16, 32), "f2").T)
+
+    other = shutil.copytree(library, "other", symlinks=True)
+    logic = read_library(library)
+    logic.rows[PINNED] = replace(logic.rows[PINNED], kernel=WIDE)
+    project.write("other/logic.yaml", logic.encoded().decode())
+    shutil.copytree(library, "out")
+    assert kernel() == SMALL.name
+    command("merge", library, other, "-o", "out", "--force")
+    assert kernel() == WIDE.name
+
+    project.write("out/pins.csv", ROW)
+    for arguments, message in [
+        ((library, other, "-o", "out"), "out/pins.csv lost with it"),
+        ((library, other, "-o", "library/sm_90"), "no place for a library for emu-gfx942"),
+        ((library / "logic.yaml", "other/logic.yaml", "-o", "out"), "must match the library around it"),
+        ((library, "other/logic.yaml", "-o", "out/"), "must match the library around it"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            command("merge", *arguments)
+    command("merge", library, "other/logic.yaml", "-o", "plain/")
+    assert read_library(project.folder / "plain").rows[PINNED].challengers == (WIDE,)
 
 
 def test_the_cpp_example_builds_with_cmake_against_a_copy(library, tmp_path):

@@ -8,9 +8,9 @@ import pytest
 from support import GEMM, gemm_problem, new_run, tiled_instance
 from tiletune.bench.final import Final
 from tiletune.bench.supervisor import Outcome
+from tiletune.library.account import Account
 from tiletune.library.contest import has_regressed
 from tiletune.library.logic import Logic
-from tiletune.library.merge import merged_logic, pruned, stale_rows
 
 VARIANT = GEMM.variants[0]
 A, B, C, D = KERNELS = [tiled_instance(VARIANT, group_m=group) for group in (1, 2, 3, 4)]
@@ -44,10 +44,8 @@ def tune(before, problems, time_of, field=KERNELS, device="card, driver 1", **co
     entries = [{"problem": asdict(problem), "kernels": [*map(asdict, field)]} for problem in problems]
     finalists = {"barred": [], "failures": [], "problems": entries}
     final = Final(run, ScriptedDevice(run, time_of, device), finalists, before).hold()
-    after = merged_logic(run, before, final)
-    return pruned(run, before, after, final) if "prune_loss" in run.settings["merge"] else after, stale_rows(
-        run, before, after, final
-    )
+    account = Account(run, before, final)
+    return account.after, account
 
 
 def noisy(seed, times):
@@ -91,8 +89,8 @@ def test_a_pruned_library_does_not_churn(project):
 )
 def test_a_row_that_the_run_does_not_list_is_timed_again_when_stale(project, device, time, cause, slowdown):
     before, _ = tune(None, [FIRST], lambda *_: 100)
-    after, (stale, slowdowns) = tune(before, [SECOND], lambda *_: time, device=device)
-    assert (stale.get(FIRST), slowdowns.get(FIRST)) == (cause, slowdown)
+    after, account = tune(before, [SECOND], lambda *_: time, device=device)
+    assert (account.stale.get(FIRST), account.slowdowns.get(FIRST)) == (cause, slowdown)
     assert (after.rows[FIRST].time_us, after.rows[FIRST].device) == (time if cause else 100, device)
 
 
@@ -109,3 +107,29 @@ def test_a_winner_that_is_wrong_on_another_problem_leaves_no_row_empty(project):
         before, [SECOND], lambda problem, kernel: None if (problem, kernel) == (SECOND, A.name) else 5, field=[A, B]
     )
     assert [row.kernel for row in after.rows.values()] == [B, GEMM.general(VARIANT, before.target)]
+
+
+def test_a_slower_replacement_for_a_failed_kernel_is_a_regression(project):
+    before, _ = tune(None, [FIRST], lambda *_: 100, field=[A])
+    _, account = tune(before, [FIRST], lambda _, kernel: None if kernel == A.name else 900)
+    assert account.regressions() == ["16x64x64 fp16 rcr is 800% slower since its kernel has failed"]
+
+
+def test_pruning_hides_no_regression(project):
+    def times(a_on_second):
+        table = {FIRST: {A.name: 10**5, B.name: 10**6}, SECOND: {A.name: a_on_second, B.name: 95}}
+        return lambda problem, kernel: table.get(problem, {}).get(kernel, 10**6)
+
+    before, _ = tune(None, [FIRST, SECOND], times(100), merge={"prune_loss": 0.02})
+    after, account = tune(before, [FIRST, SECOND], times(300), device="card, driver 2", merge={"prune_loss": 0.02})
+    assert before.kernels() == after.kernels() == [A]
+    assert account.slowdowns == {SECOND: 2}
+
+
+def test_a_limit_that_is_below_the_noise_brings_no_churn(project):
+    ties, libraries = dict.fromkeys([A.name, B.name], 100), [None]
+    for day in range(12):
+        libraries.append(
+            tune(libraries[-1], [FIRST, SECOND], noisy(day, lambda _: ties), merge={"prune_loss": 0.002})[0]
+        )
+    assert [library for library in libraries[3:] if library != libraries[2]] == []

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from support import GEMM, gemm_problem, new_run, tiled_instance
 from tiletune.errors import InputError
 from tiletune.history import freeze
+from tiletune.library.decide import merged_logic
 from tiletune.library.logic import Logic
-from tiletune.library.merge import merged_logic, refuse_if_outdated
+from tiletune.library.merge import refuse_if_outdated
 from tiletune.store import Binary, Result, Store
 
 VARIANT = GEMM.variants[0]

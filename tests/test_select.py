@@ -55,6 +55,12 @@ def test_a_csv_key_has_any_columns_or_ranges(project):
     assert rows(table, project.write("q.csv", "m,n,k\n8,5,99\n9,5,64\n9,5,65\n")) == [1, 0, -1]
 
 
+@pytest.mark.parametrize("name", ["batch", "B", "batch_count", "Batch Size"])
+def test_the_batch_under_its_usual_names(project, name):
+    table = project.write("t.csv", "m,n,batch_count,k\n8,8,1,8\n8,8,4,8\n")
+    assert rows(table, project.write("q.csv", f"M,N,{name},K\n8,8,4,8\n"), "--distance", "Equality") == [1]
+
+
 SIZES = [((64, 64, 1, 64, 64, 64, 64, 64), 0, 1), ((64, 64, 9, 64), 0, 2), ((256, 256, 1, 64), 0, 1)]
 
 

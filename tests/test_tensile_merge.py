@@ -71,6 +71,15 @@ def test_the_fastest_of_a_repeated_size_stays_and_so_does_one_for_other_betas():
     assert merged[7] == [[list(A), [1, 2]], [list(B), [2, 3]], [list(B), [0, 1]], [list(C), [1, 9]]]
 
 
+@pytest.mark.parametrize(
+    ("offered", "expected"), [((A, 2, 120), [(3, 120), (2, 100)]), ((A, 3, 108), [(1, 110), (4, 108)])]
+)
+def test_a_row_for_one_beta_meets_only_its_like(offered, expected):
+    solutions = [solution(1, AssertBetaValue=1), solution(2), solution(3, AssertBetaValue=1), solution(4)]
+    merged, _ = merge(logic(solutions, [(A, 0, 110), (A, 1, 100)]), logic(solutions, [offered]))
+    assert [(merged[5][number]["MacroTile0"], speed) for _, (number, speed) in merged[7]] == expected
+
+
 def test_other_parts_survive_and_follow_their_solutions():
     tail = [
         [[-1, [[64, 2], [-1, 3]]]],

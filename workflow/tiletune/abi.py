@@ -59,11 +59,22 @@ def load_launcher(module: str | Path, symbol: str) -> Launcher:
     return launcher
 
 
+_files_loaded: dict[Path, list[int]] = {}
+
+
+def _unambiguous_name(path: Path) -> str:
+    """The loader knows a library by its name, so a file that has replaced a loaded one needs another spelling."""
+    files, inode = _files_loaded.setdefault(path, []), path.stat().st_ino
+    if inode not in files:
+        files.append(inode)
+    return f"{path.parent}/{'./' * files.index(inode)}{path.name}"
+
+
 class Dispatcher:
     """kernels/tiletune.h: the entry points of a shipped library."""
 
     def __init__(self, shared_object: str | Path) -> None:
-        library = c.CDLL(str(Path(shared_object).resolve()))
+        library = c.CDLL(_unambiguous_name(Path(shared_object).resolve()))
         self._select, self.launch = library.tiletune_select, library.tiletune_launch
         self._select.argtypes = (c.c_char_p, c.POINTER(Args))
         self._select.restype = c.POINTER(Launcher)

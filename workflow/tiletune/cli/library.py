@@ -87,18 +87,21 @@ def overrides(
         with warnings.catch_warnings(record=True) as notices:
             warnings.simplefilter("always")
             Library.load(library).set_overrides(check)
-        say("\n".join([*(str(notice.message) for notice in notices), f"{check}: every row is valid for {library}."]))
+        say("\n".join([*(str(notice.message) for notice in notices), f"{check}: no row is faulty for {library}."]))
     elif kernels:
         for cells in [("kernel", "solution_index"), *indices.items()]:
             write_row(cells)
     else:
-        rows = {problem: indices[row.kernel.name] for problem, row in read_library(library).rows.items()}
+        logic = read_library(library)
+        if any(kernel.name not in indices for kernel in logic.kernels()):
+            raise InputError(f"{library}: its logic names kernels that it was not built with. Was the file edited?")
+        rows = {problem: indices[row.kernel.name] for problem, row in logic.rows.items()}
         print(*override_lines(manifest["build"], rows, strided), sep="\n")
 
 
 def rollback(
     run: Annotated[
-        str | None, typer.Argument(help="By default, back to before the last merge that changed it.")
+        str | None, typer.Argument(help="A run or folder from --list. By default the library before.")
     ] = None,
     library: LibraryOption = None,
     show: Annotated[bool, typer.Option("--list", help="List the merges instead.")] = False,
@@ -111,7 +114,7 @@ def rollback(
     if show:
         write_row(("run", "folder", "current"))
         for place, entry in enumerate(history["entries"]):
-            write_row((entry["run"], versions.folder / entry["folder"], "yes" if place == history["current"] else ""))
+            write_row((entry["run"], entry["folder"], "yes" if place == history["current"] else ""))
         return
     with versions.locked():
         left = versions.link.resolve()

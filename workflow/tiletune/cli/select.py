@@ -33,7 +33,7 @@ def select(
     """Add the row that serves each query, or -1: tiletune select logic.yaml sizes.csv --distance GridBased"""
     distance = None if distance is None else parse_distance(distance)
     path = table / LOGIC_FILE if table.is_dir() else table
-    is_sheet = path.suffix.lower() not in SUFFIXES
+    is_sheet = path.suffix.lower() not in ("", *SUFFIXES)
     document = {} if is_sheet else read_logic_document(path)
     if is_serialized(document):
         _in_table(path, serialized_table(path, document, number), queries, distance, seed)
@@ -46,7 +46,7 @@ def select(
     elif is_ours(document):
         _in_our_logic(Logic.parse(path, document), queries, distance, seed)
     else:
-        raise InputError(f"{path}: this is neither a logic file nor a serialized library.")
+        raise InputError(f"{path}: this is neither a logic file nor a serialized library. A CSV must end in .csv.")
 
 
 def _in_table(path: Path, table: Table, queries: Path, distance: str | None, seed: int) -> None:

@@ -59,9 +59,12 @@ def shapes(
     files: list[Path], dtype: Annotated[str | None, typer.Option(help="The type of rows that state none.")] = None
 ) -> None:
     """List the distinct problems in shape files: tiletune shapes layers.csv --dtype bf16"""
+    problems = read_shapes(files, dtype and parse_dtype(dtype))
     calls: Counter[tuple[object, ...]] = Counter()
-    for problem, count in read_shapes(files, dtype and parse_dtype(dtype)).items():
+    for problem, count in problems.items():
         calls[shape_of(problem)] += count
+    if len(calls) < len(problems):
+        say("Some rows join problems that differ in alignment or beta. To tune those apart, give a run the files.")
     write_row((*SHAPE_COLUMNS, "calls"))
     for shape, count in calls.items():
         write_row((*shape, count))

@@ -16,7 +16,16 @@ _BOUND = re.compile(r"(.+?)_?(min|max)")
 
 def query_sheet(path: Path, properties: set[str]) -> Sheet:
     needed = sorted(properties - {"batch"})
-    return Sheet(path, lambda columns: set(needed) <= set(columns), f"the columns {', '.join(needed)}")
+    return _with_batch(Sheet(path, lambda columns: set(needed) <= set(columns), f"the columns {', '.join(needed)}"))
+
+
+def _with_batch(sheet: Sheet) -> Sheet:
+    """A batch that is left out is 1, so one under another of its usual names must not go unseen."""
+    if {"m", "n", "k"} <= set(sheet.columns):
+        sheet.rename(
+            [name for name in sheet.columns if re.fullmatch("b|batch[ _]?(count|size)?|batches", name)], "batch"
+        )
+    return sheet
 
 
 def query_rows(sheet: Sheet, properties: set[str], least: int) -> Iterator[tuple[list[str], dict[str, int]]]:
@@ -30,7 +39,7 @@ def query_rows(sheet: Sheet, properties: set[str], least: int) -> Iterator[tuple
 
 def csv_table(path: Path, distance: str | None, queries: Path) -> Table:
     """A row is known by its `row` column, or else by its place."""
-    sheet = _table_sheet(path)
+    sheet = _with_batch(_table_sheet(path))
     columns = [name for name in sheet.columns if name not in _NO_KEYS]
     bounds = {(found[1], found[2]): name for name in columns if (found := _BOUND.fullmatch(name))}
     if bounds:

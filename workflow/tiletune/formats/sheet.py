@@ -28,17 +28,21 @@ class Sheet:
                     return
         raise InputError(f"{path}: no header row with {wanted}.")
 
+    def rename(self, aliases: Container[str], name: str) -> None:
+        if name not in self.columns:
+            self.columns = [name if column in aliases else column for column in self.columns]
+
     def error(self, line: int, cause: object) -> InputError:
         return InputError(f"{self.path}, line {line}: {cause}")
 
     def rows(self, used: Container[str]) -> Iterator[tuple[int, list[str]]]:
         """Each row's line, and a cell for each column. Only columns that are not `used` may be left off its end."""
-        width = len(self.columns)
+        width, header = len(self.columns), [title.lower() for title in self.titles]
         for name in self.columns:
             if name in used and self.columns.count(name) > 1:
                 raise self.error(self.header_line, f"the column {name!r} appears twice.")
         for line, cells in self._records(self._lines[self.header_line :], self.header_line + 1):
-            if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == self.columns:
+            if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == header:
                 continue
             if any(cells[width:]) or any(name in used for name in self.columns[len(cells) :]):
                 raise self.error(line, f"the header has {width} columns, but this row {len(cells)}.")

@@ -17,7 +17,7 @@ def line(sign: str, row: Row) -> str:
 
 def diff(before: Logic, after: Logic, reasons: Mapping[Problem, str]) -> str:
     """A paragraph for each problem that has a reason, or whose row differs."""
-    parts = [f"@@ distance\n- {before.distance}\n+ {after.distance}\n"] * (before.distance != after.distance)
+    parts = [] if before.distance == after.distance else [f"@@ distance\n- {before.distance}\n+ {after.distance}\n"]
     for problem in sorted(before.rows.keys() | after.rows.keys()):
         old, new = before.rows.get(problem), after.rows.get(problem)
         if old == new and problem not in reasons:

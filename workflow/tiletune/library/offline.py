@@ -18,19 +18,24 @@ def merge_offline(base: Logic, new: Logic, min_gain: float, force: bool) -> Merg
     for problem in sorted(base.rows.keys() & new.rows.keys()):
         held, offered = base.rows[problem], new.rows[problem]
         row, challengers = held, {*held.challengers, *offered.challengers}
+        doubt = _why_undecided(held, offered, min_gain)
         if offered.kernel == held.kernel:
             row = offered if force else held
-        elif force or (not _why_incomparable(held, offered) and offered.clearly_beats(held, min_gain)):
-            row, reasons[problem] = offered, "forced" if force else "a faster kernel"
-        elif cause := _why_incomparable(held, offered) or (not held.clearly_beats(offered, min_gain) and "a tie"):
-            reasons[problem] = f"CONFLICT, {cause}; the next run times both"
+        elif force:
+            row, reasons[problem] = offered, "forced"
+        elif doubt:
+            reasons[problem] = f"CONFLICT, {doubt}; the next run times both"
             conflicts.append(problem)
             challengers.add(offered.kernel)
+        elif offered.time_us < held.time_us:
+            row, reasons[problem] = offered, "a faster kernel"
         rows[problem] = replace(row, challengers=tuple(sorted(challengers - {row.kernel})))
     return Merged(replace(base, rows=rows), reasons, conflicts)
 
 
-def _why_incomparable(held: Row, offered: Row) -> str | None:
+def _why_undecided(held: Row, offered: Row, min_gain: float) -> str | None:
     if held.device != offered.device:
         return f"NEW was timed on {offered.device}"
-    return f"NEW was timed by the protocol {offered.protocol}" if held.protocol != offered.protocol else None
+    if held.protocol != offered.protocol:
+        return f"NEW was timed by the protocol {offered.protocol}"
+    return None if held.clearly_beats(offered, min_gain) or offered.clearly_beats(held, min_gain) else "a tie"

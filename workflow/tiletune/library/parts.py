@@ -61,4 +61,4 @@ def part_from_libraries(kernel: Instance, folders: Iterable[Path]) -> Part:
             files = [root / f"{kernel.name}.hip", *filter(Path.is_file, sorted(root.glob("include/**/*")))]
             sources = {str(path.relative_to(root)): read_text(path) for path in files}
             return Part(build, manifest["builds"][build], object_file, sources)
-    raise InputError(f"neither library has objects/{kernel.name}.o. Merge their logic files instead, and run daily.")
+    raise InputError(f"neither library has objects/{kernel.name}.o, which its logic names.")

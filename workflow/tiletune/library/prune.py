@@ -24,17 +24,17 @@ def allowance(costs: Costs, loss: float) -> float:
 
 
 def kernels_to_keep(
-    costs: Costs, free: Set[Instance], held: Set[Instance], loss: float, min_gain: float
+    costs: Costs, free: Set[Instance], held: Set[Instance], loss: float, min_gain: float, noise: float = 0
 ) -> set[Instance]:
-    """`free` kernels ship in any case. The `held` ones stay while they do, unless others are fewer or clearly faster.
+    """`free` kernels ship in any case. The `held` ones stay unless they clearly miss the limit, or others beat them.
 
     A replacement must meet the limit with room to spare, or a set near the limit would come and go with the noise.
     """
     kept = {*held, *free}
-    if total(costs, kept) > allowance(costs, loss):
+    if total(costs, kept) > allowance(costs, loss + noise):
         return fewest(costs, free, loss)
     other = fewest(costs, free, loss - min(min_gain, loss / 2))
-    faster = total(costs, other) < total(costs, kept) * (1 - min_gain)
+    faster = total(costs, other) < total(costs, kept) * (1 - max(min_gain, noise))
     return other if len(other) < len(kept) or (len(other) == len(kept) and faster) else kept
 
 
@@ -43,13 +43,12 @@ def fewest(costs: Costs, free: Set[Instance], loss: float) -> set[Instance]:
     from scipy.optimize import LinearConstraint, milp
     from scipy.sparse import coo_array
 
-    least = allowance(costs, 0)
+    least, fastest = allowance(costs, 0), [min(field.values()) for field in costs.values()]
     pairs = [
         (place, kernel, regret)
         for place, field in enumerate(costs.values())
-        for fastest in [min(field.values())]
         for kernel, cost in field.items()
-        if (regret := (cost - fastest) / least) <= loss
+        if (regret := (cost - fastest[place]) / least) <= loss
     ]
     kernels = sorted({kernel for _, kernel, _ in pairs})
     shares, width = np.arange(len(pairs)), len(pairs) + len(kernels)

@@ -29,11 +29,11 @@ class Versions:
         self._move_to(self._with_entry(version, run))
 
     def earlier(self, run: str | None) -> int:
-        """The entry of a run's last merge, or else the last one that differs from today's library."""
+        """The last entry with this run's or folder's name, or else the last one that differs from today's library."""
         history = self.history()
         entries, place = history["entries"], history["current"]
         if run is not None:
-            places = {entry["run"]: place for place, entry in enumerate(entries)}
+            places = {entry[key]: place for key in ("folder", "run") for place, entry in enumerate(entries)}
             if run not in places:
                 raise InputError(f"{self.link}: no run named {run!r} has merged here. {nearest_name(run, places)}")
             return places[run]

@@ -9,7 +9,6 @@ import jinja2
 
 from tiletune.files import Json
 from tiletune.library.contest import verified_rows
-from tiletune.library.diff import title
 from tiletune.library.efficiency import by_distance
 from tiletune.library.logic import Logic, read_library
 from tiletune.ops import OPS
@@ -42,10 +41,7 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
         "rows_changed": len(merged["changes"]),
         "kernels": len(logic.kernels()),
         "stale": dict(Counter(entry["cause"] for entry in merged["stale"])),
-        "regressions": [
-            f"{title(Problem(**entry['problem']))} is {entry['slowdown']:.0%} slower with a new {entry['cause']}"
-            for entry in sorted(merged["regressions"], key=lambda entry: -entry["slowdown"])
-        ],
+        "regressions": merged["regressions"],
         "distance": logic.distance,
         "leave_one_out": _leave_one_out(run, logic, final),
         "vendor": final["vendor"],

@@ -78,10 +78,10 @@ def merge_logic(base: TensileLogic, new: TensileLogic, force: bool) -> Merged:
 
     for size, rows in offered.items():
         held = sizes.get(size, [])
-        if rows != held and (force or not held or rows[0].speed > held[0].speed):
-            sizes[size] = rows
-            for sign, group in (("-", held), ("+", rows)):
-                merged.diff += [f"{sign} {list(size)} {row.speed:g} {pool.name(row.solution)}" for row in group]
+        sizes[size] = _contest(held, rows, pool, force)
+        for sign, group, other in (("-", held, sizes[size]), ("+", sizes[size], held)):
+            changed = (row for row in group if row not in other)
+            merged.diff += [f"{sign} {list(size)} {row.speed:g} {pool.name(row.solution)}" for row in changed]
 
     rows = [row for group in sizes.values() for row in group]
     used = {row.solution for row in rows} | base.solutions_used_outside_rows()
@@ -91,6 +91,17 @@ def merge_logic(base: TensileLogic, new: TensileLogic, force: bool) -> Merged:
     if merged.diff:
         merged.document = base.rewritten({number: pool.solutions[number] for number in sorted(used)}, rows)
     return merged
+
+
+def _contest(held: list[Row], offered: list[Row], pool: _Pool, force: bool) -> list[Row]:
+    """Where a size has a row for each set of conditions, a row only meets its like."""
+    is_tagged = len(held) > 1 or len(offered) > 1
+    winners: dict[str, Row] = {}
+    for row in [*held, *offered]:
+        tag = pool.conditions(row.solution) if is_tagged else ""
+        if force or tag not in winners or row.speed > winners[tag].speed:
+            winners[tag] = row
+    return sorted(winners.values(), key=lambda row: -row.speed)
 
 
 def _by_size(logic: TensileLogic, numbers: list[int], pool: _Pool) -> Sizes:

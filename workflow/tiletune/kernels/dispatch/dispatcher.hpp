@@ -101,7 +101,10 @@ private:
             const Kernel& rival = catalog_.kernels[variant.rivals[place]];
             const Sizes tuned(variant.keys[row]);
             const double cost = costs[place] * std::max(1.0, own.tiling.cost(tuned) / rival.tiling.cost(tuned));
-            if (cost < least && supports(rival, args)) best = &rival, least = cost;
+            if (cost < least && supports(rival, args)) {
+                best = &rival;
+                least = cost;
+            }
         }
         return best;
     }

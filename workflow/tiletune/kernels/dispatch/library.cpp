@@ -52,7 +52,10 @@ public:
 
     // Earlier overrides are never freed, since another thread may be reading them.
     tiletune_status set_overrides(const char* path, OverrideFile::Report report) {
-        if (!path) return overrides_ = nullptr, TILETUNE_OK;
+        if (!path) {
+            overrides_ = nullptr;
+            return TILETUNE_OK;
+        }
         OverrideFile file(catalog(), path, report ? report : complain);
         if (file.pins) overrides_ = file.pins.release();
         return file.faulty ? TILETUNE_BAD_INPUT : TILETUNE_OK;

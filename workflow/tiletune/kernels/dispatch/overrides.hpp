@@ -45,7 +45,10 @@ private:
         report_((path_ + (line_ ? ", line " + std::to_string(line_) : "") + ": " + text + ".").c_str());
     }
 
-    void fail(const std::string& cause) { faulty = true, say(cause); }
+    void fail(const std::string& cause) {
+        faulty = true;
+        say(cause);
+    }
 
     std::vector<std::string> read_lines() const {
         const std::unique_ptr<FILE, int (*)(FILE*)> file(fopen(path_.c_str(), "rbe"), fclose);
@@ -66,7 +69,8 @@ private:
     }
 
     void take(const std::string& line) {
-        const std::vector<std::string> cells = csv::cells_of(line);
+        const size_t comment = line.find('#', line.find_first_not_of(" \t\"") + 1);
+        const std::vector<std::string> cells = csv::cells_of(line.substr(0, comment));
         if (cells.empty()) {
             section_ended_ = true;
         } else if (cells[0][0] == '#') {
@@ -111,7 +115,9 @@ private:
     }
 
     void take_header(const OverrideRow::Columns& names) {
-        header_ = names, section_ended_ = false, header_is_bad_ = true;
+        header_ = names;
+        section_ended_ = false;
+        header_is_bad_ = true;
         for (const std::string& name : OverrideRow::columns(false))
             if (std::count(names.begin(), names.end(), name) != 1)
                 throw csv::Fault{"the header must have the column " + name + " once"};

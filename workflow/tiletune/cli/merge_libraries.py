@@ -1,0 +1,73 @@
+"""`tiletune merge` for two library folders: links their verified objects, and compiles only the dispatcher."""
+
+import contextlib
+import io
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from tiletune.build.toolchain import find_toolchain, missing_compiler
+from tiletune.config import Config
+from tiletune.errors import InputError
+from tiletune.files import scratch_name
+from tiletune.library.logic import LOGIC_FILE, Logic, general_kernels
+from tiletune.library.manifest import MANIFEST_FILE, SHARED_OBJECT
+from tiletune.library.package import write_version
+from tiletune.library.parts import part_from_libraries
+from tiletune.library.versions import Versions
+from tiletune.paths import library_link
+from tiletune.targets import TARGETS
+
+Write = Callable[[], None]
+
+_CONTENTS = {
+    LOGIC_FILE,
+    "logic.json",
+    "logic.msgpack",
+    MANIFEST_FILE,
+    SHARED_OBJECT,
+    "cmake",
+    "include",
+    "objects",
+    "src",
+}
+
+
+def is_library(path: Path) -> bool:
+    return (path / MANIFEST_FILE).is_file() and (path / LOGIC_FILE).is_file()
+
+
+def is_current_library(path: Path) -> bool:
+    """Whether this is a library/<target>, whose earlier versions are kept."""
+    is_ours = path.name in TARGETS and path.absolute() == library_link(path.name).absolute()
+    return is_ours or (path.is_symlink() and Versions(path).folder.is_dir())
+
+
+def build_library(logic: Logic, donors: Sequence[Path], out: Path, resources: contextlib.ExitStack) -> Write:
+    """Builds it aside, and returns the step that puts it in its place."""
+    is_current, config = is_current_library(out), Config()
+    if out.name in TARGETS and out.name != logic.target.name:
+        raise InputError(f"{out} is no place for a library for {logic.target.name}.")
+    if not is_current and out.exists():
+        for path in out.iterdir():
+            if path.name not in _CONTENTS or not is_library(out):
+                raise InputError(f"{out} would be replaced, and {path} lost with it. Choose another output.")
+    toolchain = find_toolchain(logic.target, config.compiler(logic.target))
+    if toolchain.compiler is None:
+        raise missing_compiler(logic.target)
+    kernels = {*logic.kernels(), *general_kernels(logic.target)}
+    parts = {kernel: part_from_libraries(kernel, donors) for kernel in kernels}
+    folder = Versions(out).folder if is_current else Path(resources.enter_context(tempfile.TemporaryDirectory()))
+    with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
+        version = write_version(toolchain, logic, parts, config.values["library"]["formats"], folder)
+    return partial(Versions(out).publish, version, "merge") if is_current else partial(_replace, out.resolve(), version)
+
+
+def _replace(folder: Path, version: Path) -> None:
+    draft, old = shutil.copytree(version, scratch_name(folder)), scratch_name(folder)
+    if folder.exists():
+        folder.rename(old)
+    draft.rename(folder)
+    shutil.rmtree(old, ignore_errors=True)
