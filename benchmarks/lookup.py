@@ -22,7 +22,7 @@ from tiletune.library.parts import parts_from_store
 from tiletune.ops import OPS, tiling_of
 from tiletune.problem import Problem, Variant
 from tiletune.run import Run
-from tiletune.space import enumerate_variant
+from tiletune.space.enumeration import enumerate_variant
 from tiletune.targets import find_target
 from tiletune.validate import start_run
 

@@ -69,6 +69,10 @@ def all_screens(wildcards):
     return screen_jobs(wildcards.target, run=wildcards.run)
 
 
+def screens_to_learn_from(wildcards):
+    return screen_jobs(wildcards.target, range(int(wildcards.round)), wildcards.run) if plan.learns else []
+
+
 def gpus(wildcards):
     return plan.gpus(wildcards.target)
 

@@ -15,6 +15,7 @@ rule sample_round:
         earlier=lambda wildcards: expand(
             SAMPLE, round=range(int(wildcards.round)), run=wildcards.run, target=wildcards.target
         ),
+        screens=screens_to_learn_from,
     output:
         SAMPLE,
     log:

@@ -36,12 +36,43 @@ properties:
       pattern: ^all$
       $comment: a whole number or `all`
     default: {daily: 8000, weekly: all, emulator: 32}
+  max_instances:
+    description: The most new instances for each op. What an op cannot use goes to the others.
+    type: object
+    additionalProperties: {type: integer, minimum: 0}
+    default: {}
   rounds:
-    description: The number of rounds that the budget is spent in.
+    description: The rounds that the budget is spent in. By default up to 8 on a host with the GPU, and else 1.
     type: integer
     minimum: 1
     maximum: 64
-    default: 1
+  seed:
+    description: The search's seed. By default it comes from the run's name and the target.
+    type: integer
+    minimum: 0
+  instances:
+    description: Another run's chosen_instances.json, whose instances are tried in place of a search.
+    type: string
+  search:
+    type: object
+    additionalProperties: false
+    properties:
+      method:
+        description: "`guided` learns from measurements. `coverage` only fills the space, as a regression test wants."
+        enum: [guided, coverage]
+        default: guided
+      explore:
+        description: The share of each guided round that goes to coverage.
+        type: number
+        exclusiveMinimum: 0
+        maximum: 1
+        default: 0.1
+      floor:
+        description: The share of an op's budget that is split evenly over its types and layouts. The rest follows time.
+        type: number
+        exclusiveMinimum: 0
+        maximum: 1
+        default: 0.3
   op_weights:
     description: The file that splits the budget over ops.
     type: string

@@ -11,7 +11,6 @@ properties:
     additionalProperties:
       type: object
       additionalProperties: false
-      required: [axes]
       properties:
         weight:
           description: The family's share of the budget, relative to the others that run on the target. By default 1.
@@ -19,10 +18,25 @@ properties:
           minimum: 0
           maximum: 1.0e+12
         axes:
-          description: A value or a list of values for each axis. An axis that has a default may be left out.
+          description: The values of each axis, to be combined. An axis that has a default may be left out.
           type: object
           additionalProperties:
-            type: [array, integer, boolean, string]
+            type: [object, array, integer, boolean, string]
             minItems: 1
-            items:
-              type: [integer, boolean, string]
+            items: &value {type: [integer, boolean, string]}
+            additionalProperties: false
+            properties:
+              values: &values {type: [array, integer, boolean, string], items: *value}
+              min: &bound {type: integer, minimum: 1, maximum: 4096}
+              max: *bound
+              step: *bound
+              exclude: *values
+        instances:
+          description: Single instances, which are tried besides the combinations and need not meet the constraints.
+          type: array
+          items: {type: object, additionalProperties: *value}
+        constraints:
+          description: Conditions on the combinations, such as `tile_m <= tile_n`. In a set of keys, each has a name.
+          type: [object, array, string]
+          additionalProperties: {type: string}
+          items: {type: string}

@@ -9,6 +9,6 @@ from tiletune.run import Run
 
 with logging_to(snakemake.log[0]):
     run = Run.load(snakemake.input.run)
-    history, incumbents = load_history(snakemake.input.history), Logic.read(Path(snakemake.input.incumbents))
+    history, incumbents = load_history(snakemake.input.history)[0], Logic.read(Path(snakemake.input.incumbents))
     screens = [read_json(path) for path in snakemake.input.screens]
     write_json(snakemake.output[0], choose_finalists(run, history, screens, incumbents, snakemake.threads))

@@ -1,7 +1,7 @@
 from tiletune.files import write_json
 from tiletune.jobs import logging_to
 from tiletune.run import Run
-from tiletune.space import enumerate_pools
+from tiletune.space.enumeration import enumerate_pools
 
 with logging_to(snakemake.log[0]):
     run = Run.load(snakemake.input.run)

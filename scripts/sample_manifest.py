@@ -1,7 +1,7 @@
 from tiletune.files import read_json, write_json
 from tiletune.jobs import logging_to
 from tiletune.run import Run
-from tiletune.search.sample import chosen_instances
+from tiletune.search.manifest import chosen_instances
 
 with logging_to(snakemake.log[0]):
     run = Run.load(snakemake.input.run)

@@ -1,5 +1,5 @@
 from tiletune.files import write_bytes
-from tiletune.history import freeze, save_history
+from tiletune.history import freeze, measured_elsewhere, save_history
 from tiletune.jobs import logging_to
 from tiletune.library.logic import Logic
 from tiletune.paths import library_link
@@ -9,5 +9,6 @@ from tiletune.validate import start_run
 with logging_to(snakemake.log[0]):
     run = start_run(snakemake.wildcards.run, find_target(snakemake.wildcards.target), snakemake.params.settings)
     run.save(snakemake.output.run)
-    save_history(snakemake.output.history, freeze(run))
+    history = freeze(run)
+    save_history(snakemake.output.history, history, measured_elsewhere(run, history))
     write_bytes(snakemake.output.incumbents, Logic.read_or_empty(library_link(run.target.name), run.target).encoded())

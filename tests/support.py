@@ -28,7 +28,8 @@ from tiletune.library.package import write_version
 from tiletune.library.parts import parts_from_store
 from tiletune.ops import OPS
 from tiletune.problem import Problem, alignment_of
-from tiletune.space import enumerate_variant, read_space
+from tiletune.space.enumeration import enumerate_variant
+from tiletune.space.reading import read_space
 from tiletune.store import TIMING_PROTOCOL, Store
 from tiletune.targets import default_target, find_target
 from tiletune.validate import start_run

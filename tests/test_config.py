@@ -83,7 +83,7 @@ def test_later_layers_override_earlier_ones_key_by_key(project):
     config = Config(
         [project.write("more.json", '{"budget": 7, "target": "gfx942:xnack-"}')], {"benchmark": {"finalists": "2"}}
     )
-    assert (config.run_name(), config.values["budget"], config.values["rounds"]) == ("2026-01-02", 7, 1)
+    assert (config.run_name(), config.values["budget"], config.values["store"]) == ("2026-01-02", 7, "store")
     assert [config.values["benchmark"][key] for key in ("finalists", "timeout_s", "final_samples")] == [2, 10, 15]
     assert (config.values["tiers"]["mine"], config.values["tiers"]["daily"]) == (100, 8000)
     assert [target.name for target in config.targets()] == ["gfx942"]

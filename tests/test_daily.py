@@ -51,6 +51,22 @@ def test_the_run_ends_with_a_table_that_names_what_it_skipped(tuned):
     assert too_large.startswith("4096x4096x4096 fp16 rcr")
 
 
+def test_the_manifest_says_why_and_repeats_the_selection_elsewhere(tuned, project):
+    manifest = tuned.json("chosen_instances")
+    assert {"op", "dtype", "layout", "arch", "seed", "tier", "sampler_method", "git_sha"} <= manifest.keys()
+    for instance in manifest["instances"]:
+        assert {"instance_hash", "tile_m", "arch", "seed", "git_sha"} <= instance.keys()
+        assert instance["why"].partition(",")[0] in ("guess", "model", "sobol", "lhs", "maximin")
+    project.target = "gfx942"
+    project.run(
+        "sample",
+        run="other",
+        shapes=project.write("s.csv", SHAPES),
+        instances=tuned.results() / "chosen_instances.json",
+    )
+    assert project.chosen("other") == tuned.chosen()
+
+
 def test_a_second_daily_does_nothing(tuned):
     tuned.run("daily")
     assert "Nothing to be done" in tuned.run("daily").stderr

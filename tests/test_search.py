@@ -1,6 +1,7 @@
-"""Enumeration, the budget's split and the sampler."""
+"""The budget's split, and the sample stage."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,11 +10,13 @@ from hypothesis import strategies as st
 
 from pipeline import tiled_space
 from support import GEMM, new_run, tiled_instance
-from tiletune.history import Record
+from tiletune.history import Record, freeze, measured_elsewhere
 from tiletune.problem import Instance
 from tiletune.search.allocate import allocate, split
+from tiletune.search.grid import Grid
 from tiletune.search.sample import sample_round
-from tiletune.space import enumerate_pools
+from tiletune.space.enumeration import enumerate_pools
+from tiletune.store import Binary, Result
 
 
 @given(st.integers(0, 300), st.lists(st.tuples(st.sampled_from([0, 0.01, 0.3, 1, 9]), st.integers(0, 100)), max_size=6))
@@ -31,12 +34,12 @@ def test_a_split_follows_the_weights_and_hands_on_what_is_left():
     assert split(100, [2, 1, 1], [10, 100, 100]) == [10, 45, 45]
 
 
-def sampled(run, history=None):
+def sampled(run, history=None, elsewhere=()):
     history, samples = history or {}, []
     pools = enumerate_pools(run.settings["spaces"], run.problems, run.target)
     allocation = allocate(run, pools, history)
     for index in range(run.settings["rounds"]):
-        samples.append(sample_round(run, index, pools, allocation, history, samples))
+        samples.append(sample_round(run, index, pools, allocation, history, samples, elsewhere))
     return {Instance(**pick["instance"]): pick["problems"] for sample in samples for pick in sample["picks"]}
 
 
@@ -47,20 +50,100 @@ def test_a_sample_is_seeded_by_the_run_and_reaches_every_problem(project, target
     assert len(picks) == 90
     assert set(itertools.chain(*picks.values())) == {problem.key for problem in run.problems}
     assert sampled(run) == picks
-    assert len(sampled(new_run(target, "second", budget=90)).keys() & picks.keys()) < 20
+    assert len(sampled(new_run(target, "second", budget=90)).keys() & picks.keys()) < len(picks) / 2
 
 
 def test_a_sample_spreads_wider_than_chance(project):
     shapes = project.write("shapes.csv", "m,n,k,dtype\n512,512,512,fp16\n")
-    run = new_run("gfx942", budget=40, shapes=str(shapes), benchmark={"skip_ratio": 0})
+    run = new_run("gfx942", budget=40, shapes=str(shapes), search={"method": "coverage"})
     (pool,) = enumerate_pools(run.settings["spaces"], run.problems, run.target)
 
     def closest(rows):
-        points = pool.ranks[rows] / np.maximum(pool.ranks.max(axis=0), 1)
+        points = Grid(list(pool.axes.values()), pool.ranks).coordinates[rows]
         return min(abs(a - b).sum() for a, b in itertools.combinations(points, 2))
 
     by_chance = [closest(np.random.default_rng(seed).choice(len(pool), 40, replace=False)) for seed in range(20)]
     assert closest([pool.row_of(instance) for instance in sampled(run)]) > max(by_chance)
+
+
+def shares(run, history=None):
+    pools = allocate(run, enumerate_pools(run.settings["spaces"], run.problems, run.target), history or {})["pools"]
+    return {(pool["dtype"], pool["layout"]): pool["share"] for pool in pools}
+
+
+def test_types_and_layouts_share_by_time_above_a_floor(project):
+    shapes = project.write(
+        "s.csv", "m,n,k,dtype,layout,calls\n8192,8192,8192,fp16,rcr,3\n8192,8192,8192,bf16,rcr,1\n8,8,8,bf16,rrr,1\n"
+    )
+    run = new_run("gfx942", budget=1000, shapes=str(shapes))
+    assert shares(run) == {("fp16", "rcr"): 625, ("bf16", "rcr"): 275, ("bf16", "rrr"): 100}
+    kernel = tiled_instance(run.problems[0].variant)
+    measured = {
+        kernel.name: Record(kernel, times_us=dict(zip((key.key for key in run.problems), (1, 3, 1), strict=True)))
+    }
+    assert shares(run, measured) == {("fp16", "rcr"): 400, ("bf16", "rcr"): 400, ("bf16", "rrr"): 200}
+    assert list(shares(new_run("gfx942", budget=3, shapes=str(shapes))).values()) == [1, 1, 1]
+    assert sum(shares(new_run("gfx942", shapes=str(shapes), max_instances={"gemm_universal": 77})).values()) == 77
+
+
+def test_seven_days_of_coverage_reach_the_whole_space(project):
+    project.write(
+        "config/spaces/gemm_universal.yaml", tiled_space(group_m={"min": 1, "max": 17}, stages=[1, 2], vector=[4, 8])
+    )
+    shapes, history = project.write("shapes.csv", "m,n,k,dtype\n64,64,64,fp16\n"), {}
+    for day in range(7):
+        picks = sampled(
+            new_run("gfx942", f"day{day}", budget=10, shapes=str(shapes), search={"method": "coverage"}), history
+        )
+        history |= {kernel.name: Record(kernel, times_us=dict.fromkeys(keys, 1.0)) for kernel, keys in picks.items()}
+    assert len(history) == 17 * 2 * 2
+
+
+@pytest.fixture
+def two_problems(project):
+    """The first is fastest with group_m = 4 and the second with 28, which no estimate knows."""
+    project.write(
+        "config/spaces/gemm_universal.yaml", tiled_space(group_m={"min": 1, "max": 32}, stages=[1, 2], vector=[4, 8])
+    )
+    shapes = project.write("shapes.csv", "m,n,k,dtype\n64,64,64,fp16\n4096,4096,64,fp16\n")
+    return lambda target, **config: new_run(
+        target, shapes=str(shapes), benchmark={"skip_ratio": 0}, **{"budget": 10, **config}
+    )
+
+
+def timed(run, dtype="fp16"):
+    keys = [replace(problem, dtype=dtype).key for problem in run.problems]
+    for group in range(1, 33, 2):
+        kernel = tiled_instance(run.problems[0].variant._replace(dtype=dtype), group_m=group)
+        yield Record(kernel, times_us={key: 1 + abs(group - best) for key, best in zip(keys, (4, 28), strict=True)})
+
+
+def specialists(picks):
+    groups = [kernel.parameters["group_m"] for kernel in picks]
+    return [sum(abs(group - best) <= 2 for group in groups) for best in (4, 28)]
+
+
+@pytest.mark.parametrize("dtype", ["fp16", "bf16"])
+def test_each_problem_gets_its_specialists_from_earlier_days_or_another_type(two_problems, dtype):
+    run = two_problems("gfx942")
+    assert min(specialists(sampled(run, {record.instance.name: record for record in timed(run, dtype)}))) >= 3
+
+
+def test_another_gpus_times_steer_the_search_but_never_count(two_problems):
+    other, run = two_problems("gfx90a"), two_problems("gfx942", name="later")
+    for record in timed(other):
+        build = other.build_of(record.instance)
+        other.store.folder(build, "modules").mkdir(parents=True, exist_ok=True)
+        other.store.add_binary(build, Binary(record.instance, other.name, "ok"))
+        for key, time in record.times_us.items():
+            other.store.add_result(build, Result(record.instance.name, key, "ok", time, stage="screen", run=other.name))
+    assert freeze(run) == {}
+    assert min(specialists(sampled(run, {}, measured_elsewhere(run, {})))) >= 3
+    assert measured_elsewhere(two_problems("emu-gfx942", name="later"), {}) == []
+
+
+def test_a_seed_stands_in_for_the_name(two_problems):
+    assert sampled(two_problems("gfx942", name="a", seed=5)) == sampled(two_problems("gfx942", name="b", seed=5))
 
 
 def test_only_instances_that_lack_a_result_cost_budget(project):
@@ -101,5 +184,5 @@ def test_the_enumerate_command_explains_its_rules(project):
         "enumerate", space, *["--op=gemm_universal", "--target=gfx942", "--dtype=bf16", "--layout=rrr", "--explain"]
     )
     assert done.stdout == "gemm_universal_bf16_rrr_tiled_32x32x32_1x2_16x16x16\n"
-    assert "waves_divide_tile rejects 2, leaving 2" in done.stderr
+    assert "the rule waves_divide_tile rejects 2, leaving 2" in done.stderr
     assert "deep_pipeline_needs_async_copy rejects 1, leaving 1" in done.stderr

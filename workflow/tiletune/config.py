@@ -13,13 +13,17 @@ from tiletune.files import Json
 from tiletune.formats.documents import read_document
 from tiletune.formats.schemas import check, defaults, load_schema
 from tiletune.formats.shapes import read_shapes
+from tiletune.jobs import usual_rounds
 from tiletune.ops import OPS
 from tiletune.paths import local_or_packaged
 from tiletune.problem import Problem
-from tiletune.space import enumerate_pools, read_space
-from tiletune.targets import Target, default_target, find_target
+from tiletune.search.manifest import read_chosen
+from tiletune.space.enumeration import enumerate_pools
+from tiletune.space.reading import read_space
+from tiletune.targets import Target, default_target, find_target, installed_architectures
 
 CONFIG_FILE = "config/config.yaml"
+_PASSED_ON = ("seed", "max_instances", "search", "store", "compile", "benchmark", "merge", "library")
 _MAX_EMULATED_FLOPS = 2**31
 
 
@@ -41,6 +45,9 @@ class Config:
     def run_name(self) -> str:
         return str(self.values.get("run", datetime.datetime.now(datetime.UTC).date()))
 
+    def learns(self) -> bool:
+        return self.values["search"]["method"] == "guided" and "instances" not in self.values
+
     def targets(self) -> list[Target]:
         try:
             return list(dict.fromkeys(map(find_target, _names(self.values.get("target") or default_target()))))
@@ -54,15 +61,21 @@ class Config:
         spaces = {op: read_space(self._space_file(op), OPS[op]) for op in ops}
         feasible = sum(map(len, enumerate_pools(spaces, tuned, target)))
         tier, budget = self._budget(target)
+        budget, given = feasible if budget is None else min(budget, feasible), {}
+        if "instances" in self.values:
+            given["instances"] = read_chosen(local_or_packaged(self.values["instances"]), target)
+            tier, budget = None, len(given["instances"])
         return {
+            **given,
             "tier": tier,
-            "budget": feasible if budget is None else min(budget, feasible),
+            "budget": budget,
+            "rounds": self._rounds(target, budget),
             "weights": self._weights(ops),
             "spaces": spaces,
             "problems": [{**asdict(problem), "calls": calls} for problem, calls in tuned.items()],
             "skipped": skipped,
             "compiler": self.compiler(target),
-            **{key: self.values[key] for key in ("rounds", "store", "compile", "benchmark", "merge", "library")},
+            **{key: self.values[key] for key in _PASSED_ON if key in self.values},
         }
 
     def compiler(self, target: Target) -> Json:
@@ -76,7 +89,7 @@ class Config:
 
     def _ops(self) -> list[str]:
         ops = list(dict.fromkeys(_names(self.values.get("ops", list(OPS)))))
-        for key, names in (("ops", ops), ("spaces", self.values["spaces"])):
+        for key, names in (("ops", ops), *((key, self.values[key]) for key in ("spaces", "max_instances"))):
             for name in set(names) - OPS.keys():
                 raise self.error(key, f"unknown op {name!r}. {nearest_name(name, OPS)}")
         return ops
@@ -93,6 +106,14 @@ class Config:
                 "budget", f"{budget!r} is neither a whole number nor a tier. {nearest_name(budget, tiers)}"
             )
         return budget, None if tiers[budget] == "all" else tiers[budget]
+
+    def _rounds(self, target: Target, budget: int) -> int:
+        """A round waits for the times of the one before, so there is only one unless this host has the GPU."""
+        return int(
+            self.values.get(
+                "rounds", usual_rounds(budget) if self.learns() and target.name in installed_architectures() else 1
+            )
+        )
 
     def _weights(self, ops: list[str]) -> dict[str, float]:
         path = local_or_packaged(self.values["op_weights"])

@@ -1,13 +1,16 @@
 """What earlier runs found, frozen so that redoing a stage makes the same choices."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from tiletune.files import read_json, write_json
+from tiletune.files import Json, read_json, write_json
 from tiletune.problem import Instance
 from tiletune.run import Run
-from tiletune.store import Result, is_failure
+from tiletune.store import Result, Store, is_failure
+from tiletune.targets import TARGETS
+
+_BUILDS_TO_LEARN_FROM = 4  # the newest of each target
 
 
 @dataclass
@@ -47,13 +50,43 @@ def freeze(run: Run) -> History:
     return history
 
 
-def save_history(path: str | Path, history: History) -> None:
-    write_json(path, {"kernels": [asdict(record) for record in history.values()]}, indent=None)
+def measured_elsewhere(run: Run, own: History) -> list[History]:
+    """Times that do not count here but can steer the search: from other GPUs, devices, builds and protocols."""
+    histories: dict[tuple[str, str], History] = {}
+    for target in TARGETS.values():
+        if target.emulated != run.target.emulated:
+            continue
+        store = Store(run.settings["store"], target.name)
+        for build in store.builds()[:_BUILDS_TO_LEARN_FROM]:
+            for binary in filter(None, (store.binary(build, kernel) for kernel in store.kernels(build))):
+                if target == run.target and build in run.builds.values() and binary.instance.name in own:
+                    continue
+                for result in store.results(build, binary.instance.name):
+                    if result.stage == "screen" and result.run != run.name and result.time_us:
+                        history = histories.setdefault((f"{target.name}/{build}", result.device), {})
+                        history.setdefault(binary.instance.name, Record(binary.instance)).add([result])
+    return [history for _, history in sorted(histories.items())]
 
 
-def load_history(path: str | Path) -> History:
-    records = (
-        Record(Instance(**entry["instance"]), entry["failed"], entry["times_us"])
-        for entry in read_json(path)["kernels"]
-    )
-    return {record.instance.name: record for record in records}
+def with_screens(history: History, screens: list[Json]) -> History:
+    records = {name: replace(record, times_us=dict(record.times_us)) for name, record in history.items()}
+    for screened in screens:
+        for entry in screened["instances"]:
+            records.setdefault(entry["name"], Record(Instance(**entry)))
+        for entry in screened["results"]:
+            records[entry["kernel"]].add([Result(**entry)])
+    return records
+
+
+def save_history(path: str | Path, history: History, elsewhere: list[History]) -> None:
+    own, *others = ([asdict(record) for record in each.values()] for each in [history, *elsewhere])
+    write_json(path, {"kernels": own, "elsewhere": others}, indent=None)
+
+
+def load_history(path: str | Path) -> tuple[History, list[History]]:
+    def parsed(entries: list[Json]) -> History:
+        records = (Record(Instance(**entry["instance"]), entry["failed"], entry["times_us"]) for entry in entries)
+        return {record.instance.name: record for record in records}
+
+    content = read_json(path)
+    return parsed(content["kernels"]), list(map(parsed, content["elsewhere"]))

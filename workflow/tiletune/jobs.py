@@ -13,6 +13,7 @@ from tiletune.errors import InputError
 
 Item = TypeVar("Item")
 
+MOST_ROUNDS, _LEAST_TO_LEARN_FROM = 8, 64
 _SMALLEST_SHARD, _LARGEST_SHARD, _PARALLEL_SHARDS = 8, 32, 16
 _SHARDS_PER_GPU_JOB = 4  # each such job pays for a GPU context and every problem's reference
 
@@ -37,6 +38,15 @@ class Shards:
     def feeding(self, benchmark_job: int) -> list[int]:
         """The compile jobs whose kernels a benchmark job screens."""
         return part(list(range(self.compile_jobs)), benchmark_job, self.benchmark_jobs)
+
+
+def usual_rounds(budget: int) -> int:
+    """More rounds learn more, but each ends with cores waiting for the last job."""
+    return 1 if budget < _LEAST_TO_LEARN_FROM else min(MOST_ROUNDS, max(2, math.isqrt(budget // 100)))
+
+
+def round_size(total: int, index: int, rounds: int) -> int:
+    return len(range(index, total, rounds))
 
 
 def part(items: list[Item], index: int, parts: int) -> list[Item]:

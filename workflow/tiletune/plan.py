@@ -17,7 +17,10 @@ class Plan:
         self.run = config.run_name()
         self.targets = {target.name: target for target in config.targets()}
         self.settings = {name: config.for_target(target) for name, target in self.targets.items()}
-        self.rounds: int = config.values["rounds"]
+        self.learns = config.learns()
+        self.rounds: int = max(settings["rounds"] for settings in self.settings.values())
+        for settings in self.settings.values():
+            settings["rounds"] = self.rounds
 
     def shards(self, target: str) -> Shards:
         return Shards(self.settings[target]["budget"], self.rounds, self.targets[target].emulated)

@@ -42,6 +42,12 @@ class Problem:
         sizes = f"{self.m}x{self.n}x{self.k}x{self.batch}"
         return f"{self.variant}_{sizes}_align{self.alignment}_beta{int(not self.beta_zero)}"
 
+    @staticmethod
+    def from_key(key: str) -> "Problem":
+        op, dtype, layout, sizes, alignment, beta = key.rsplit("_", 5)
+        m, n, k, batch = map(int, sizes.split("x"))
+        return Problem(op, dtype, layout, m, n, k, batch, int(alignment.removeprefix("align")), beta == "beta0")
+
     def __str__(self) -> str:
         batch = f" batch {self.batch}" if self.batch > 1 else ""
         return f"{self.m}x{self.n}x{self.k}{batch} {self.dtype} {self.layout}"

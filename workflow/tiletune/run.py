@@ -34,7 +34,7 @@ class Run:
 
     @property
     def seed(self) -> int:
-        return int(digest(self.name, self.target.name)[:8], 16)
+        return int(self.settings.get("seed", int(digest(self.name, self.target.name)[:8], 16)))
 
     def build_of(self, instance: Instance) -> str:
         return self.builds[f"{instance.op}/{instance.family}"]

@@ -66,6 +66,11 @@ class Store:
         binary = Binary(**{**fields, "instance": Instance(**fields["instance"])})
         return binary if (self.folder(build) / binary.module).exists() else None
 
+    def builds(self) -> list[str]:
+        """The newest first."""
+        folders = sorted(self.root.glob("*/modules"), key=lambda folder: -folder.stat().st_mtime)
+        return [folder.parent.name for folder in folders]
+
     def kernels(self, build: str) -> list[str]:
         return sorted(path.parent.name for path in self.folder(build).glob("*/binary.json"))
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from tiletune.build.binaries import build_alone, shippable
 from tiletune.errors import InputError
 from tiletune.files import Json
-from tiletune.history import History, Record
+from tiletune.history import History, with_screens
 from tiletune.library.logic import Logic, general_kernels
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
@@ -15,7 +15,7 @@ from tiletune.store import Result
 
 
 def choose_finalists(run: Run, history: History, screens: list[Json], incumbents: Logic, threads: int) -> Json:
-    records = _with_screens(history, screens)
+    records = with_screens(history, screens)
     barred = {name for name, record in records.items() if record.failed}
     # A row whose kernel has changed, failed, left the store or been challenged must earn its place again.
     doubtful = [
@@ -49,16 +49,6 @@ def choose_finalists(run: Run, history: History, screens: list[Json], incumbents
 
 def _has_run(run: Run, kernel: Instance) -> bool:
     return shippable(run, kernel).exists() and run.store.has_results(run.build_of(kernel), kernel.name)
-
-
-def _with_screens(history: History, screens: list[Json]) -> History:
-    records = dict(history)
-    for screened in screens:
-        for entry in screened["instances"]:
-            records.setdefault(entry["name"], Record(Instance(**entry)))
-        for entry in screened["results"]:
-            records[entry["kernel"]].add([Result(**entry)])
-    return records
 
 
 def _fastest(records: History, problem: Problem, count: int) -> list[Instance]:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tiletune.cli import library, merge, select, tuning
+from tiletune.cli import library, merge, search, select, tuning
 from tiletune.jobs import errors_as_messages
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command()(tuning.init)
 app.command()(tuning.doctor)
 app.command()(tuning.shapes)
 app.command("enumerate")(tuning.enumerate_instances)
+app.command()(search.sample)
+app.command()(search.replay)
 app.command()(library.compare)
 app.command()(library.overrides)
 app.command()(library.rollback)

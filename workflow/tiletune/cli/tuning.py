@@ -19,7 +19,8 @@ from tiletune.formats.shapes import parse_dtype, read_shapes
 from tiletune.ops import OPS
 from tiletune.paths import WORKFLOW, local_or_packaged
 from tiletune.problem import Variant
-from tiletune.space import enumerate_variant, read_space
+from tiletune.space.enumeration import enumerate_variant, why_missing
+from tiletune.space.reading import read_space
 
 
 def run(context: typer.Context) -> None:
@@ -77,6 +78,7 @@ def enumerate_instances(
     dtype: Annotated[str, typer.Option()],
     layout: Annotated[str, typer.Option()],
     explain: Annotated[bool, typer.Option("--explain", help="Also count what each rule rejects.")] = False,
+    instance: Annotated[str | None, typer.Option(help="Only say why the instance of this name is missing.")] = None,
 ) -> None:
     """List a space's feasible instances.
 
@@ -88,6 +90,10 @@ def enumerate_instances(
         if value not in valid:
             raise InputError(f"{flag}: {op} has no kernels for {value!r}. {nearest_name(value, valid)}")
     families = read_space(local_or_packaged(str(space)), OPS[op])
+    if instance:
+        causes = why_missing(families, instance, Variant(op, dtype, layout), targets.find_target(target))
+        say(f"{instance} is missing: {'; '.join(causes)}." if causes else f"{instance} is in the space.")
+        return
     pools, account = enumerate_variant(families, Variant(op, dtype, layout), targets.find_target(target))
     if explain:
         say("\n".join(account))

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import statistics
 from collections.abc import Callable, Container, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
@@ -27,6 +28,12 @@ class Sheet:
                 if is_header(self.columns):
                     return
         raise InputError(f"{path}: no header row with {wanted}.")
+
+    def usual_width(self) -> int:
+        """How many cells the file's lines fill, by the separator that gives most."""
+        lines = [line for line in self._lines if line.strip(",;\t| ")][:50]
+        records = (csv.reader(lines, delimiter=separator) for separator in ",;\t|")
+        return max(statistics.mode(sum(bool(cell.strip()) for cell in cells) for cells in rows) for rows in records)
 
     def rename(self, aliases: Container[str], name: str) -> None:
         if name not in self.columns:

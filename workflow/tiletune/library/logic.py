@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tiletune.errors import InputError, nearest_name
+from tiletune.errors import InputError
 from tiletune.files import FORMAT_VERSION, Json, without_version
 from tiletune.formats.documents import encoded, read_document
 from tiletune.formats.schemas import check
 from tiletune.matching.table import DEFAULT_DISTANCE, parse_distance
-from tiletune.ops import OPS, family_of
+from tiletune.ops import OPS, checked_instance, family_of
 from tiletune.problem import Instance, Problem, Variant
 from tiletune.targets import Target, find_target
 
@@ -108,24 +108,9 @@ def _kernel_entry(kernel: Instance) -> Json:
     return {**kernel.variant._asdict(), "family": kernel.family, "parameters": stated}
 
 
-def _kernel(name: str, entry: Json, target: Target) -> Instance:
-    variant = Variant(entry["op"], entry["dtype"], entry["layout"])
-    if variant.op not in OPS or variant not in OPS[variant.op].variants:
-        raise InputError(f"the kernel {name} is for {' '.join(variant)}, which this tiletune has no kernels for.")
-    families = {name: family for name, family in OPS[variant.op].families.items() if family.runs_on(target)}
-    if entry["family"] not in families:
-        raise InputError(f"the kernel {name} has an unknown family. {nearest_name(entry['family'], families)}")
-    family = families[entry["family"]]
-    kernel = family.instance(variant, entry["parameters"])
-    allowed = all(axis.allows(kernel.parameters[axis.name]) for axis in family.axes)
-    if kernel.name != name or not allowed or entry["parameters"].keys() - kernel.parameters.keys():
-        raise InputError(f"the kernel {name} does not follow from its parameters, {entry['parameters']}.")
-    return kernel
-
-
 def _rows(document: Json) -> Iterator[Row]:
     target = find_target(document["target"])
-    kernels = {name: _kernel(name, entry, target) for name, entry in document["kernels"].items()}
+    kernels = {name: checked_instance(name, entry, target) for name, entry in document["kernels"].items()}
     places: dict[Problem, int] = {}
     for place, entry in enumerate(document["rows"]):
         problem = Problem(**entry["problem"])

@@ -1,5 +1,6 @@
 """What an op tells the pipeline. No stage knows more about an op than this."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -75,6 +76,20 @@ class Family:
         options = [axis.label(values[axis.name]) for axis in self.axes if axis.default not in (None, values[axis.name])]
         name = "_".join([str(variant), self.name, self.shape.format(**values), *options])
         return Instance(name, *variant, self.name, values)
+
+    def named(self, variant: Variant, name: str) -> Instance | None:
+        """The instance with this name, which may leave out the op, type and layout."""
+        name = f"{variant}_{name.removeprefix(f'{variant}_')}"
+        shape = re.match(f"{variant}_{self.name}_" + re.sub(r"{(\w+)}", r"(?P<\1>[0-9]{1,4})", self.shape), name)
+        if shape is None:
+            return None
+        given: dict[str, Any] = {axis: int(digits) for axis, digits in shape.groupdict().items()}
+        for word in name[shape.end() :].split("_"):
+            numbers = map(int, re.findall(r"[0-9]{1,4}$", word))
+            for value in (*numbers, word, True):
+                given |= {axis.name: value for axis in self.axes if axis.allows(value) and axis.label(value) == word}
+        instance = self.instance(variant, given)
+        return instance if instance.name == name and all(given.values()) else None
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,20 @@
-"""Splits the budget over ops by weight, then over their types and layouts, then over kernel families."""
+"""Splits the budget over ops by weight, then over their types and layouts by time, then over kernel families."""
 
 import heapq
 import math
-from collections.abc import Callable, Hashable, Sequence
+import statistics
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from tiletune.files import Json
 from tiletune.history import History
+from tiletune.ops import OPS
+from tiletune.problem import Variant
 from tiletune.run import Run
-from tiletune.search.candidates import Candidates, find_candidates
-from tiletune.space import Pool
+from tiletune.search.candidates import find_candidates
+from tiletune.space.pool import Pool
+
+Key = TypeVar("Key")
 
 
 def split(total: int, weights: Sequence[float], limits: Sequence[int]) -> list[int]:
@@ -30,30 +36,23 @@ def split(total: int, weights: Sequence[float], limits: Sequence[int]) -> list[i
     return shares
 
 
-# What a level groups pools by, and the weight of the group that a pool is in.
-Level = Callable[[Candidates], tuple[Hashable, float]]
-
-
-def _spread(total: int, members: list[Candidates], levels: list[Level]) -> dict[Pool, int]:
-    if not levels:
-        return {member.pool: total for member in members}
-    groups: dict[tuple[Hashable, float], list[Candidates]] = {}
-    for member in members:
-        groups.setdefault(levels[0](member), []).append(member)
-    limits = [sum(int(member.new.sum()) for member in group) for group in groups.values()]
-    shares = zip(groups.values(), split(total, [weight for _, weight in groups], limits), strict=True)
-    return {pool: count for group, share in shares for pool, count in _spread(share, group, levels[1:]).items()}
-
-
 def allocate(run: Run, pools: list[Pool], history: History) -> Json:
-    candidates = [find_candidates(run, pool, history) for pool in pools]
-    levels: list[Level] = [
-        lambda member: (member.pool.variant.op, run.settings["weights"][member.pool.variant.op]),
-        # One instance serves several problems, so the need grows more slowly than their number.
-        lambda member: (member.pool.variant, math.sqrt(len(member.problems))),
-        lambda member: (member.pool.family.name, member.pool.weight),
+    new = {pool: int(find_candidates(run, pool, history).new.sum()) for pool in pools}
+    weights, caps, shares = run.settings["weights"], run.settings["max_instances"], dict[Pool, int]()
+    by_op = _grouped(pools, lambda pool: pool.variant.op)
+    limits = [
+        min(sum(map(new.__getitem__, members)), caps.get(op, run.settings["budget"])) for op, members in by_op.items()
     ]
-    shares = _spread(run.settings["budget"], candidates, levels)
+    for of_op, op_share in zip(
+        by_op.values(), split(run.settings["budget"], [weights[op] for op in by_op], limits), strict=True
+    ):
+        by_variant = _grouped(of_op, lambda pool: pool.variant)
+        limits = [sum(map(new.__getitem__, members)) for members in by_variant.values()]
+        for members, share in zip(
+            by_variant.values(), split(op_share, _needs(run, list(by_variant), history), limits), strict=True
+        ):
+            parts = split(share, [pool.weight for pool in members], [new[pool] for pool in members])
+            shares.update(zip(members, parts, strict=True))
     return {
         "budget": run.settings["budget"],
         "weights": run.settings["weights"],
@@ -61,12 +60,31 @@ def allocate(run: Run, pools: list[Pool], history: History) -> Json:
             op: sum(share for pool, share in shares.items() if pool.variant.op == op) for op in run.settings["weights"]
         },
         "pools": [
-            {
-                **member.pool.variant._asdict(),
-                "family": member.pool.family.name,
-                "new": int(member.new.sum()),
-                "share": shares[member.pool],
-            }
-            for member in candidates
+            {**pool.variant._asdict(), "family": pool.family.name, "new": new[pool], "share": shares[pool]}
+            for pool in pools
         ],
     }
+
+
+def _grouped(pools: list[Pool], key: Callable[[Pool], Key]) -> dict[Key, list[Pool]]:
+    return {name: [pool for pool in pools if key(pool) == name] for name in map(key, pools)}
+
+
+def _needs(run: Run, variants: list[Variant], history: History) -> list[float]:
+    """Each one's share of the workload's time, above an equal floor."""
+    fastest: dict[str, float] = {}
+    for record in history.values():
+        for key, time in record.times_us.items():
+            if time and not record.failed:
+                fastest[key] = min(time / 1e6, fastest.get(key, math.inf))
+    rooflines = {problem: OPS[problem.op].floor_seconds(problem, run.target) for problem in run.problems}
+    # A problem without a time is taken to lie as far above its roofline as the others do.
+    excess = statistics.median(
+        [fastest[key.key] / floor for key, floor in rooflines.items() if key.key in fastest] or [1]
+    )
+    seconds = dict.fromkeys(variants, 0.0)
+    for problem, calls in run.calls.items():
+        if problem.variant in seconds:
+            seconds[problem.variant] += calls * fastest.get(problem.key, excess * rooflines[problem])
+    floor, whole = run.settings["search"]["floor"], sum(seconds.values())
+    return [floor / len(variants) + (1 - floor) * part / whole for part in seconds.values()]

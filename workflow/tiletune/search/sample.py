@@ -1,87 +1,95 @@
-"""A seeded space-filling sampler."""
+"""The sample stage: each round's instances, from the pools' shares and all that has been measured."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cache, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiletune.files import Json
 from tiletune.history import History
+from tiletune.jobs import round_size
+from tiletune.ops import expected_to_support
 from tiletune.problem import Instance
 from tiletune.run import Run
+from tiletune.search.batch import Task, choose_batch
 from tiletune.search.candidates import Candidates, find_candidates
-from tiletune.space import Pool
+from tiletune.search.grid import Grid, Numbers
+from tiletune.search.model import Evidence
+from tiletune.search.warm import WarmStart
+from tiletune.space.pool import Pool
 
-METHOD = "best-candidate"
-_DRAWS = 8
-
-
-def _cheapest_first(
-    candidates: Candidates, problem: int, allowed: NDArray[np.bool_], rng: np.random.Generator
-) -> NDArray[np.intp]:
-    rows = rng.permutation(np.flatnonzero(allowed & candidates.wanted[:, problem]))  # many estimates tie
-    return rows[np.argsort(candidates.estimates[rows, problem], kind="stable")]
-
-
-def spread_out(
-    candidates: Candidates, count: int, taken: list[int], estimated_share: float, rng: np.random.Generator
-) -> list[int]:
-    """Problems take turns. Each draws a few of its instances, and keeps the one farthest from all that are taken.
-
-    Taking the farthest of all instead would spend a small budget on the corners of the space. In `estimated_share`
-    of the turns the few are those with the lowest estimates.
-    """
-    ranks = candidates.pool.ranks
-    coordinates = (ranks / np.maximum(ranks.max(axis=0), 1)).astype(np.float32)
-    free = candidates.new.copy()
-    free[taken] = False
-    chosen = list(taken)
-    for allowed in (candidates.promising, ~candidates.promising):
-        problems = rng.permutation(len(candidates.problems))
-        queues = [_cheapest_first(candidates, problem, free & allowed, rng) for problem in problems]
-        while queues and len(chosen) < len(taken) + count:
-            rows = queues.pop(0)
-            rows = rows[free[rows]]
-            if len(rows):
-                drawn = rows[:_DRAWS] if rng.random() < estimated_share else rng.choice(rows, _DRAWS)
-                gaps = np.abs(coordinates[drawn, None] - coordinates[chosen]).sum(axis=2).min(axis=1, initial=np.inf)
-                chosen.append(int(drawn[gaps.argmax()]))
-                free[chosen[-1]] = False
-                queues.append(rows)
-    return chosen[len(taken) :]
+_ENOUGH_OF_ITS_OWN = 96  # measurements, beyond which a problem has little to learn from others
+_MOST_TASKS = 64
 
 
 def sample_round(
-    run: Run, round_index: int, pools: list[Pool], allocation: Json, history: History, earlier: list[Json]
+    run: Run,
+    index: int,
+    pools: list[Pool],
+    allocation: Json,
+    history: History,
+    earlier: list[Json],
+    elsewhere: Sequence[History] = (),
 ) -> Json:
-    """This round's part of each pool's share. `earlier` holds the samples of the rounds before it."""
-    rounds, estimated_share = run.settings["rounds"], 0.5 if run.settings["benchmark"]["skip_ratio"] else 0
+    """`history` includes the screens of the earlier rounds, and `earlier` holds their samples."""
+    rounds = run.settings["rounds"]
+    if "instances" in run.settings:
+        return {"round": index, "picks": [_repeated(run, entry) for entry in run.settings["instances"][index::rounds]]}
     sampled = [Instance(**pick["instance"]) for sample in earlier for pick in sample["picks"]]
-    picks = []
-    for index, (pool, allocated) in enumerate(zip(pools, allocation["pools"], strict=True)):
-        count = len(range(round_index, allocated["share"], rounds))
-        candidates = find_candidates(run, pool, history)
+    picks, offset = [], 0
+    for number, (pool, allocated) in enumerate(zip(pools, allocation["pools"], strict=True)):
+        # Small shares start in different rounds, so that the rounds come out equal.
+        count = round_size(allocated["share"], (index - offset) % rounds, rounds)
+        offset += allocated["share"]
+        if not count:
+            continue
+        rng = np.random.default_rng([run.seed, index, number])
+        candidates, grid = find_candidates(run, pool, history), Grid(list(pool.axes.values()), pool.ranks)
         taken = [row for row in map(pool.row_of, sampled) if row is not None]
-        for row in spread_out(
-            candidates, count, taken, estimated_share, np.random.default_rng([run.seed, round_index, index])
-        ):
-            problems = [
-                problem.key
-                for problem, wanted in zip(candidates.problems, candidates.wanted[row], strict=True)
-                if wanted
-            ]
-            picks.append({"instance": asdict(pool.instance(row)), "problems": problems})
-    return {"round": round_index, "picks": picks}
+        free = candidates.new.copy()
+        free[taken] = False
+        guided = run.settings["search"]["method"] == "guided"
+        tasks = _tasks(run, candidates, grid, [history, *elsewhere], rng) if guided else []
+        tried = [*candidates.records, *taken]
+        for row, why in choose_batch(grid, tasks, free, tried, count, run.settings["search"]["explore"], rng):
+            problems = [candidates.problems[column].key for column in np.flatnonzero(candidates.wanted[row])]
+            picks.append({"instance": asdict(pool.instance(row)), "problems": problems, "why": why})
+    return {"round": index, "picks": picks}
 
 
-def chosen_instances(run: Run, samples: list[Json]) -> Json:
-    instances = [{**pick["instance"], "round": sample["round"]} for sample in samples for pick in sample["picks"]]
+def _tasks(
+    run: Run, candidates: Candidates, grid: Grid, histories: list[History], rng: np.random.Generator
+) -> list[Task]:
+    warm_start = cache(lambda: WarmStart(candidates.pool, grid, histories, rng))
+
+    def guesses(column: int, measured: int) -> list[Numbers]:
+        estimated = [1 / candidates.estimates[:, column]] if run.settings["benchmark"]["skip_ratio"] else []
+        return estimated + (warm_start().guesses(candidates.problems[column]) if measured < _ENOUGH_OF_ITS_OWN else [])
+
+    tasks = []
+    # Each model takes a moment, so of very many problems, a round serves some and the next round others.
+    for column in rng.permutation(len(candidates.problems))[:_MOST_TASKS].tolist():
+        problem, key = candidates.problems[column], candidates.problems[column].key
+        speeds = {
+            row: 0 if record.failed else 1 / time
+            for row, record in candidates.records.items()
+            if (time := record.times_us.get(key) or 0) or (record.failed and candidates.wanted[row, column])
+        }
+        rows = np.array(list(speeds), dtype=np.intp)
+        evidence = Evidence(grid.levels[rows], np.array(list(speeds.values()), dtype=float))
+        tasks.append(
+            Task(str(problem), candidates.suited[:, column], evidence, rows, partial(guesses, column, len(rows)))
+        )
+    return tasks
+
+
+def _repeated(run: Run, entry: Json) -> Json:
+    """An instance from another run's manifest, on the problems that it had there, or else on all that it can run."""
+    instance = Instance(**entry["instance"])
+    problems = [problem for problem in run.problems if problem.variant == instance.variant]
+    keys = [problem.key for problem in problems if problem.key in entry["problems"]]
     return {
-        "run": run.name,
-        "target": run.target.name,
-        "seed": run.seed,
-        "sampler_method": METHOD,
-        **{key: run.settings[key] for key in ("tier", "budget", "rounds", "spaces")},
-        "instance_count": len(instances),
-        "instances": instances,
+        **entry,
+        "problems": keys or [key.key for key in problems if expected_to_support(instance, run.target, key)],
     }

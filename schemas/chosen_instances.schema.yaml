@@ -1,0 +1,24 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+title: What the config key `instances` needs of a run's chosen_instances.json
+type: object
+required: [instances]
+properties:
+  instances:
+    type: array
+    items:
+      type: object
+      required: [name, op, dtype, layout, family, parameters]
+      properties:
+        name: {type: string}
+        op: {type: string}
+        dtype: {type: string}
+        layout: {type: string}
+        family: {type: string}
+        parameters:
+          type: object
+          additionalProperties: {type: [integer, boolean, string]}
+        why: {type: string}
+        problems:
+          description: The keys of the problems that it was timed on.
+          type: array
+          items: {type: string}

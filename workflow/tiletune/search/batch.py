@@ -1,0 +1,107 @@
+"""Chooses one round's instances. The pipeline and `tiletune replay` both search through this."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiletune.search.coverage import Coverage
+from tiletune.search.grid import Grid, Mask, Numbers, Rows
+from tiletune.search.model import Evidence, Model
+
+_LEAST_EVIDENCE = 4
+_OPTIMISM = 3.5  # standard deviations. The best instances lie far out in the tail, where a Gaussian expects none.
+_SHORTLIST = 20_000  # candidates in all, but see _LEAST_SHORTLIST
+_LEAST_SHORTLIST = 2_000
+_GUESS_DRAWS = 3
+
+
+@dataclass(frozen=True)
+class Task:
+    """One problem. A guess rates every instance, higher for faster, and steers picks without counting as a time."""
+
+    name: str
+    suited: Mask
+    evidence: Evidence
+    rows: Rows  # of the evidence
+    guesses: Callable[[], Sequence[Numbers]]
+
+
+Pick = tuple[int, str]  # a row, and why
+
+
+def choose_batch(
+    grid: Grid,
+    tasks: Sequence[Task],
+    free: Mask,
+    tried: Sequence[int],
+    count: int,
+    explore: float,
+    rng: np.random.Generator,
+) -> list[Pick]:
+    """Problems take turns to name a specialist. Coverage gets its share, and the turns of those that know nothing."""
+    free, picks = free.copy(), list[Pick]()
+    exploring = math.floor(count * explore + rng.random())
+    shortlist = max(_LEAST_SHORTLIST, _SHORTLIST // max(1, len(tasks)))
+    turns = deque(_proposals(grid, tasks[place], free, shortlist, rng) for place in rng.permutation(len(tasks)))
+    while turns and len(picks) < count - exploring:
+        proposals = turns.popleft()
+        if pick := next(proposals, None):
+            picks.append(pick)
+            free[pick[0]] = False
+            turns.append(proposals)
+
+    coverage = Coverage(grid, [*tried, *(row for row, _ in picks)], rng)
+    suited = np.logical_or.reduce([task.suited for task in tasks] or [free])
+    for allowed in (free & suited, free & ~suited):
+        if len(picks) < count:
+            picks += coverage.picks(count - len(picks), allowed)
+    return picks
+
+
+def guess_from(grid: Grid, evidence: Evidence, rng: np.random.Generator) -> Numbers:
+    """Rates every instance by what was measured on another problem, type, GPU or build."""
+    model = Model(grid, evidence, np.zeros((len(evidence), 0)), rng)
+    return model.means(np.arange(len(grid)), np.zeros((len(grid), 0)))
+
+
+def _proposals(grid: Grid, task: Task, free: Mask, shortlist: int, rng: np.random.Generator) -> Iterator[Pick]:
+    """`free` changes between proposals, as other problems take their turns."""
+    rows = np.flatnonzero(free & task.suited)
+    if not len(rows):
+        return
+    guesses = np.array([_rescaled(guess, task.suited) for guess in task.guesses()]).reshape(-1, len(grid)).T
+    if len(task.evidence) < _LEAST_EVIDENCE:
+        if guesses.shape[1]:
+            yield from _by_guesses(grid, task.name, rows, guesses.mean(axis=1), free, rng)
+        return
+    model = Model(grid, task.evidence, guesses[task.rows], rng)
+    if len(rows) > shortlist:
+        ranked = rows[np.argsort(-model.means(rows, guesses[rows]))]
+        rows = np.concatenate(
+            [ranked[: shortlist // 2], rng.choice(ranked[shortlist // 2 :], shortlist // 2, replace=False)]
+        )
+    for row in model.best_first(rows, guesses[rows], free, _OPTIMISM):
+        yield row, f"model, for {task.name}"
+
+
+def _rescaled(guess: Numbers, among: Mask) -> Numbers:
+    return np.asarray(np.clip((guess - guess[among].mean()) / (guess[among].std() or 1), -4, 8))
+
+
+def _by_guesses(
+    grid: Grid, name: str, rows: Rows, ratings: Numbers, free: Mask, rng: np.random.Generator
+) -> Iterator[Pick]:
+    """Of the best-rated few, the one least like those before it. The few grow in number, since a guess may be wrong."""
+    rows = rng.permutation(rows)  # many ratings tie
+    ranked, chosen = rows[np.argsort(-ratings[rows], kind="stable")], list[int]()
+    while len(drawn := ranked[free[ranked]][: 1 + _GUESS_DRAWS * len(chosen)]):
+        gaps = (
+            np.abs(grid.coordinates[drawn, None] - grid.coordinates[chosen[-32:]])
+            .sum(axis=2)
+            .min(axis=1, initial=np.inf)
+        )
+        chosen.append(int(drawn[gaps.argmax()]))
+        yield chosen[-1], f"guess, for {name}"

@@ -1,0 +1,60 @@
+"""Guesses for a problem from what was measured elsewhere: on other shapes, types, layouts, GPUs and builds."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+
+import numpy as np
+
+from tiletune.history import History
+from tiletune.problem import Problem
+from tiletune.search.batch import guess_from
+from tiletune.search.grid import Grid, Numbers
+from tiletune.search.model import Evidence
+from tiletune.space.pool import Pool
+
+_LEAST_EVIDENCE = 8
+_MOST_GUESSES = 2
+# In the logarithm of a size's ratio.
+_OTHER_DTYPE, _OTHER_LAYOUT, _TOO_UNLIKE = 0.1, 1.0, 3.0
+
+Source = tuple[int, Problem]  # a history by its place, and a problem in it
+
+
+class WarmStart:
+    """The first history is the run's own."""
+
+    def __init__(self, pool: Pool, grid: Grid, histories: Iterable[History], rng: np.random.Generator) -> None:
+        self._grid, self._rng = grid, rng
+        self._guess = cache(self._guess_from)
+        timed: dict[tuple[int, str], list[tuple[list[int], float]]] = defaultdict(list)
+        for place, history in enumerate(histories):
+            for record in history.values():
+                if levels := pool.levels_of(record.instance):
+                    for key, time in record.times_us.items():
+                        if time:
+                            timed[place, key].append((levels, 1 / time))
+        self._timed = {
+            (place, Problem.from_key(key)): found
+            for (place, key), found in timed.items()
+            if len(found) >= _LEAST_EVIDENCE
+        }
+
+    def guesses(self, problem: Problem) -> list[Numbers]:
+        others = [
+            source for source in self._timed if source != (0, problem) and _unlikeness(source[1], problem) < _TOO_UNLIKE
+        ]
+        others.sort(key=lambda source: (_unlikeness(source[1], problem), -len(self._timed[source]), source))
+        return [self._guess(source) for source in others[:_MOST_GUESSES]]
+
+    def _guess_from(self, source: Source) -> Numbers:
+        levels, speeds = zip(*self._timed[source], strict=True)
+        return guess_from(self._grid, Evidence(np.array(levels), np.array(speeds)), self._rng)
+
+
+def _unlikeness(one: Problem, other: Problem) -> float:
+    sizes = sum(
+        abs(math.log(getattr(one, size) / getattr(other, size))) for size in ("m", "n", "k", "batch", "alignment")
+    )
+    return sizes + _OTHER_DTYPE * (one.dtype != other.dtype) + _OTHER_LAYOUT * (one.layout != other.layout)

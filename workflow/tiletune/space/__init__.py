@@ -1,0 +1,1 @@
+"""Search spaces, and the feasible instances in them."""
