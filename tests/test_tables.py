@@ -119,7 +119,14 @@ def test_replay_sees_no_time_before_it_has_chosen_the_row(project):
     header, *lines = table_text(timed=True).splitlines()
     hidden = [line if line.partition(",")[0] in chosen else f"{line.rpartition(',')[0]},0.001" for line in lines]
     assert (
-        names("replay", project.write("hidden.csv", "\n".join([header, *hidden])), "--budget", 40, "--seed", 3)
+        names(
+            "replay",
+            project.write("hidden.csv", "\n".join([header.replace("time_ms", "Time (ms)"), *hidden])),
+            "--budget",
+            40,
+            "--seed",
+            3,
+        )
         == chosen
     )
     assert names("replay", "table.csv", "--budget", 40, "--seed", 3, "--warm", "table.csv") != chosen

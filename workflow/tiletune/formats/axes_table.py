@@ -11,6 +11,7 @@ from tiletune.formats.sheet import Sheet, real_number
 TIME = "time_ms"
 _MOST_VALUES = 4096
 _NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d*)?([eE][-+]?\d\d?)?")
+_TIME_TITLES = (TIME, "time ms", "time (ms)")
 _NO_AXES = ("", "name", TIME)
 
 
@@ -24,6 +25,7 @@ class AxesTable:
 
 def read_axes_table(path: Path, timed: bool) -> AxesTable:
     sheet = _sheet(path, timed)
+    sheet.rename(_TIME_TITLES, TIME)
     names = [name for name in sheet.columns if name not in _NO_AXES]
     lines = {line: sheet.named(cells) for line, cells in sheet.rows(names)}
     if not names or not lines:
@@ -54,7 +56,7 @@ def read_axes_table(path: Path, timed: bool) -> AxesTable:
 
 def _sheet(path: Path, timed: bool) -> Sheet:
     if timed:
-        return Sheet(path, lambda columns: TIME in columns, f"the column {TIME}")
+        return Sheet(path, lambda columns: any(title in columns for title in _TIME_TITLES), f"the column {TIME}")
     # Axes may have any names, so only its width tells the header from a title.
     widest = Sheet(path, any, "the axes").usual_width()
     return Sheet(
