@@ -65,6 +65,14 @@ def test_the_manifest_says_why_and_repeats_the_selection_elsewhere(tuned, projec
         instances=tuned.results() / "chosen_instances.json",
     )
     assert project.chosen("other") == tuned.chosen()
+    for config, message in [
+        ({"shapes": project.write("b.csv", "m,n,k,dtype\n8,8,8,bf16\n")}, "no shape needs them"),
+        ({"max_instances": "{gemm_universal: 4}"}, "it lists 5 for gemm_universal"),
+    ]:
+        assert (
+            message
+            in project.run("sample", status=2, instances=tuned.results() / "chosen_instances.json", **config).stderr
+        )
 
 
 def test_a_second_daily_does_nothing(tuned):

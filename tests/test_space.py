@@ -53,6 +53,7 @@ def test_fixed_instances_join_the_combinations_once_and_pass_the_constraints_by(
     assert endings(found) == ["16x32x32_stages1", "32x32x32", "64x32x32"]
     assert "24x32x32_1x2_16x16x16 is fixed, but the rule waves_divide_tile rejects it" in found.stderr
     assert "the constraint 'small' rejects 2, leaving 1" in found.stderr
+    assert "is fixed, but" in enumerate_space(project, instances=fixed).stderr
     assert endings(enumerate_space(project, instances=fixed[:1])) == ["16x32x32_stages1"]
 
 
@@ -111,6 +112,10 @@ def test_a_mistake_is_named(project, section, message):
     with pytest.raises(InputError, match=message):
         enumerate_space(project, **section)
     assert not (project.folder / "ran").exists()
+
+
+def test_a_comment_ends_with_its_line():
+    assert holds("a > 0  # large\nand a < 2  # small", {"a": np.arange(3)}, {}).tolist() == [False, True, False]
 
 
 def joined(parts, *forms):

@@ -97,6 +97,30 @@ def test_a_table_as_people_save_it(project):
         assert names("sample", path, "--budget", 20) == clean
 
 
+def test_an_index_repeated_rows_and_other_spellings(project):
+    table = project.write("t.csv", ",m,pad\n0,16,True\n1,auto,True\n2,32,False\n3,16.0,true\n")
+    assert sorted(command("sample", table, "--budget", 9).stdout.split()) == [
+        "16,True",
+        "32,False",
+        "auto,True",
+        "m,pad",
+    ]
+    tried = [
+        f"--tried={project.write(name, text)}" for name, text in (("a.csv", "pad,m\nTRUE,16\n"), ("b.csv", "m,pad\n"))
+    ]
+    assert sorted(command("sample", table, "--budget", 9, *tried).stdout.split()) == ["32,False", "auto,True", "m,pad"]
+
+
+def test_another_result_column_does_not_give_the_times_away(project):
+    header, *lines = table_text(timed=True).splitlines()
+    rates = [f"{line},{99 / (time_of(row) or 1e3)}" for row, line in enumerate(lines)]
+    plain, leaky = (
+        project.write("a.csv", table_text(timed=True)),
+        project.write("b.csv", "\n".join([f"{header},tflops", *rates])),
+    )
+    assert names("replay", leaky, "--budget", 24) == names("replay", plain, "--budget", 24)
+
+
 def test_the_search_finds_the_best_in_a_twentieth_of_the_space_and_learns_from_failures():
     searches = [[row for row, _ in replay(GRID, time_of, 64, seed, 8, 0.1)] for seed in range(5)]
     assert [min(filter(None, map(time_of, rows))) for rows in searches] == [1] * 5

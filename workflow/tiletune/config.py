@@ -2,7 +2,8 @@
 
 import datetime
 import shlex
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from tiletune.formats.shapes import read_shapes
 from tiletune.jobs import usual_rounds
 from tiletune.ops import OPS
 from tiletune.paths import local_or_packaged
-from tiletune.problem import Problem
+from tiletune.problem import Instance, Problem
 from tiletune.search.manifest import read_chosen
 from tiletune.space.enumeration import enumerate_pools
 from tiletune.space.reading import read_space
@@ -63,7 +64,7 @@ class Config:
         tier, budget = self._budget(target)
         budget, given = feasible if budget is None else min(budget, feasible), {}
         if "instances" in self.values:
-            given["instances"] = read_chosen(local_or_packaged(self.values["instances"]), target)
+            given["instances"] = self._listed_instances(target, tuned)
             tier, budget = None, len(given["instances"])
         return {
             **given,
@@ -106,6 +107,18 @@ class Config:
                 "budget", f"{budget!r} is neither a whole number nor a tier. {nearest_name(budget, tiers)}"
             )
         return budget, None if tiers[budget] == "all" else tiers[budget]
+
+    def _listed_instances(self, target: Target, problems: Iterable[Problem]) -> list[Json]:
+        picks = read_chosen(local_or_packaged(self.values["instances"]), target)
+        variants = Counter(Instance(**pick["instance"]).variant for pick in picks)
+        for variant in sorted(variants.keys() - {problem.variant for problem in problems}):
+            raise self.error(
+                "instances", f"it lists {' '.join(variant)} kernels, but no shape needs them. Set 'shapes'."
+            )
+        for op, cap in self.values["max_instances"].items():
+            if (listed := sum(count for variant, count in variants.items() if variant.op == op)) > cap:
+                raise self.error("instances", f"it lists {listed} for {op}, but 'max_instances' allows {cap}.")
+        return picks
 
     def _rounds(self, target: Target, budget: int) -> int:
         """A round waits for the times of the one before, so there is only one unless this host has the GPU."""

@@ -28,7 +28,7 @@ def sample(
 ) -> None:
     """Choose rows that fill a table's space: tiletune sample instances.csv --budget 250 --seed 1"""
     found = read_axes_table(table, timed=False)
-    grid = Grid.of_columns(found.axes.values())
+    grid = _grid(found)
     before = {levels for path in tried or [] for levels in _levels_in(found, grid, path, timed=False)}
     is_tried = np.array([tuple(levels) in before for levels in grid.levels.tolist()])
     coverage = Coverage(grid, np.flatnonzero(is_tried).tolist(), np.random.default_rng(seed))
@@ -49,7 +49,7 @@ def replay(
     from tiletune.search.model import Evidence
 
     found = read_axes_table(table, timed=True)
-    grid, elsewhere = Grid.of_columns(found.axes.values()), []
+    grid, elsewhere = _grid(found), []
     for path in warm or []:
         times = _levels_in(found, grid, path, timed=True)
         elsewhere.append(
@@ -63,20 +63,21 @@ def replay(
         say(f"The best of these takes {best:g} ms, and the table's best {min(filter(None, found.times_ms)):g}.")
 
 
+def _grid(table: AxesTable) -> Grid:
+    say("\n".join([*table.notices, f"The axes are {', '.join(table.axes)}."]))
+    return Grid.of_columns(table.axes.values())
+
+
 def _levels_in(table: AxesTable, grid: Grid, path: Path, timed: bool) -> dict[tuple[int, ...], float | None]:
     """Those rows of another file whose values the table has too, each with its time."""
-    other = read_axes_table(path, timed)
-    if other.axes.keys() != table.axes.keys():
+    other = read_axes_table(path, timed, may_be_empty=not timed)
+    if not other.axes.keys() >= table.axes.keys():
         raise InputError(f"{path}: its axes are {', '.join(other.axes)}, but must be {', '.join(table.axes)}.")
     places = [{value: level for level, value in enumerate(values)} for values in grid.values]
     columns = [
         [place.get(value, -1) for value in other.axes[name]] for name, place in zip(table.axes, places, strict=True)
     ]
-    rows = {
-        levels: other.times_ms[row] if timed else None
-        for row, levels in enumerate(zip(*columns, strict=True))
-        if -1 not in levels
-    }
-    if not rows:
+    rows = {levels: other.times_ms[row] for row, levels in enumerate(zip(*columns, strict=True)) if -1 not in levels}
+    if other.rows and not rows:
         raise InputError(f"{path}: none of its rows has values that the table has.")
     return rows

@@ -19,7 +19,7 @@ from tiletune.formats.shapes import parse_dtype, read_shapes
 from tiletune.ops import OPS
 from tiletune.paths import WORKFLOW, local_or_packaged
 from tiletune.problem import Variant
-from tiletune.space.enumeration import enumerate_variant, why_missing
+from tiletune.space.enumeration import FIXED_BUT, enumerate_variant, why_missing
 from tiletune.space.reading import read_space
 
 
@@ -95,7 +95,8 @@ def enumerate_instances(
         say(f"{instance} is missing: {'; '.join(causes)}." if causes else f"{instance} is in the space.")
         return
     pools, account = enumerate_variant(families, Variant(op, dtype, layout), targets.find_target(target))
-    if explain:
-        say("\n".join(account))
+    for line in account:
+        if explain or FIXED_BUT in line:
+            say(line)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # the list is long, and often piped into head
     sys.stdout.writelines(f"{pool.instance(row).name}\n" for pool in pools for row in range(len(pool)))

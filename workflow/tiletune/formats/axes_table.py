@@ -6,84 +6,96 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tiletune.errors import InputError
-from tiletune.formats.sheet import Sheet, real_number
+from tiletune.formats.sheet import Cells, Sheet, real_number
 
-TIME = "time_ms"
+_TIME = "time_ms"
+_TIME_TITLES = (_TIME, "time ms", "time (ms)")
+_NO_AXES = ("", "name", _TIME)
 _MOST_VALUES = 4096
+_MOST_FRACTIONS = 32  # more are measurements, such as TFLOP/s, which would give the times away
 _NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d*)?([eE][-+]?\d\d?)?")
-_TIME_TITLES = (TIME, "time ms", "time (ms)")
-_NO_AXES = ("", "name", TIME)
+_MISSING = re.compile(r"|n/?a|nan|-|\?|#.*")
+
+Value = int | float | str
 
 
 @dataclass(frozen=True)
 class AxesTable:
     titles: list[str]
     rows: list[list[str]]  # as they were written
-    axes: dict[str, list[int] | list[float] | list[str]]
-    times_ms: list[float | None]  # None for a failure, and empty if the table is not timed
+    axes: dict[str, list[Value]]
+    times_ms: list[float | None]  # None for a failure, and in a table that is not timed
+    notices: list[str]
 
 
-def read_axes_table(path: Path, timed: bool) -> AxesTable:
+def read_axes_table(path: Path, timed: bool, may_be_empty: bool = False) -> AxesTable:
     sheet = _sheet(path, timed)
-    sheet.rename(_TIME_TITLES, TIME)
+    sheet.rename(_TIME_TITLES, _TIME)
     names = [name for name in sheet.columns if name not in _NO_AXES]
     lines = {line: sheet.named(cells) for line, cells in sheet.rows(names)}
-    if not names or not lines:
+    if not names or not (lines or may_be_empty):
         raise InputError(f"{path}: no {'rows' if names else 'axes'} under the header on line {sheet.header_line}.")
-    times = []
+
+    measured = [name for name in names if _is_measurement({row[name] for row in lines.values()})]
+    notices = [f"{path}: {name} holds measurements, and is no axis." for name in measured]
+    axes = {name: _axis(sheet, name, lines) for name in names if name not in measured}
+    if not axes:
+        raise InputError(f"{path}: no axes, since every column holds measurements.")
+    firsts: dict[tuple[Value, ...], int] = {}
     for line, row in lines.items():
-        try:
-            for name in (name for name in names if not row[name]):
-                raise InputError(f"{name} is empty.")
-            times += [_time(real_number(row, TIME), row[TIME])] if timed else []
-        except InputError as error:
-            raise sheet.error(line, error) from None
-    kept = [(title, name) for title, name in zip(sheet.titles, sheet.columns, strict=True) if name]
-    rows = [[row[name] for _, name in kept] for row in lines.values()]
-    axes = {name: _typed([row[name] for row in lines.values()]) for name in names}
-    for name, values in axes.items():
-        words = (
-            {line: row[name] for line, row in lines.items() if not _NUMBER.fullmatch(row[name])}
-            if isinstance(values[0], str)
-            else {}
-        )
-        if 0 < len(words) < len(lines) and (gap := _first_gap(words)):
-            raise sheet.error(gap, f"{name} is {words[gap]!r}, among numbers.")
-        if len(set(values)) > _MOST_VALUES:
-            raise InputError(f"{path}: {name} takes {len(set(values))} values, but an axis only {_MOST_VALUES}.")
-    return AxesTable([title for title, _ in kept], rows, axes, times)
+        firsts.setdefault((row.get("name", ""), *(values[line] for values in axes.values())), line)
+    if len(firsts) < len(lines):
+        notices.append(f"{path}: {len(lines) - len(firsts)} rows repeat an earlier one, and are left out.")
+
+    columns = [(title, name) for title, name in zip(sheet.titles, sheet.columns, strict=True) if name]
+    return AxesTable(
+        titles=[title for title, _ in columns],
+        rows=[[lines[line][name] for _, name in columns] for line in firsts.values()],
+        axes={name: [values[line] for line in firsts.values()] for name, values in axes.items()},
+        times_ms=[_time(sheet, line, lines[line]) if timed else None for line in firsts.values()],
+        notices=notices,
+    )
 
 
 def _sheet(path: Path, timed: bool) -> Sheet:
     if timed:
-        return Sheet(path, lambda columns: any(title in columns for title in _TIME_TITLES), f"the column {TIME}")
+        return Sheet(path, lambda columns: any(title in columns for title in _TIME_TITLES), f"the column {_TIME}")
     # Axes may have any names, so only its width tells the header from a title.
-    widest = Sheet(path, any, "the axes").usual_width()
-    return Sheet(
-        path,
-        lambda columns: sum(map(bool, columns)) >= widest and not columns[0].startswith("#"),
-        "a name for each axis",
-    )
+    width = Sheet(path, any, "the axes").usual_width()
+    return Sheet(path, lambda columns: any(columns[width - 1 :]) and columns[0][:1] != "#", "a name for each axis")
 
 
-def _first_gap(words: dict[int, str]) -> int | None:
-    """A word such as `auto` may be a value, but a spreadsheet's mark for a missing one is not."""
-    return next((line for line, word in words.items() if re.fullmatch(r"n/?a|nan|-|\?|#.*", word.lower())), None)
+def _value(cell: str) -> Value:
+    if not _NUMBER.fullmatch(cell):
+        return cell.lower()
+    number = float(cell.replace(",", "."))
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
-def _time(number: float, text: str) -> float | None:
-    if not text or math.isnan(number) or number == math.inf:
+def _is_measurement(cells: set[str]) -> bool:
+    return sum(isinstance(_value(cell), float) for cell in cells) > _MOST_FRACTIONS
+
+
+def _axis(sheet: Sheet, name: str, lines: dict[int, Cells]) -> dict[int, Value]:
+    """By line. A word such as `auto` may stand among numbers, but a spreadsheet's mark for a missing one may not."""
+    values = {cell: _value(cell) for cell in {row[name] for row in lines.values()}}
+    if len(values) > _MOST_VALUES:
+        raise InputError(f"{sheet.path}: {name} takes {len(values)} values, but an axis only {_MOST_VALUES}.")
+    has_numbers = any(not isinstance(value, str) for value in values.values())
+    gaps = {cell for cell in values if not cell or (has_numbers and _MISSING.fullmatch(cell.lower()))}
+    for line, row in lines.items():
+        if row[name] in gaps:
+            raise sheet.error(line, f"{name} is {row[name]!r}, among numbers." if row[name] else f"{name} is empty.")
+    return {line: values[row[name]] for line, row in lines.items()}
+
+
+def _time(sheet: Sheet, line: int, row: Cells) -> float | None:
+    try:
+        time = real_number(row, _TIME)
+    except InputError:
+        time = 0
+    if not row[_TIME] or math.isnan(time) or time == math.inf:
         return None
-    if number <= 0:
-        raise InputError(f"{TIME} is {text!r}, but must be above 0, or empty for a failure.")
-    return number
-
-
-def _typed(cells: list[str]) -> list[int] | list[float] | list[str]:
-    distinct = set(cells)
-    if not all(_NUMBER.fullmatch(cell) for cell in distinct):
-        return cells
-    numbers = {cell: float(cell.replace(",", ".")) for cell in distinct}
-    if all(number.is_integer() and abs(number) < 2**53 for number in numbers.values()):
-        return [int(numbers[cell]) for cell in cells]
-    return [numbers[cell] for cell in cells]
+    if time <= 0:
+        raise sheet.error(line, f"{_TIME} is {row[_TIME]!r}, but must be above 0, or empty for a failure.")
+    return time

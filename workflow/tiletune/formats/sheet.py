@@ -30,10 +30,13 @@ class Sheet:
         raise InputError(f"{path}: no header row with {wanted}.")
 
     def usual_width(self) -> int:
-        """How many cells the file's lines fill, by the separator that gives most."""
+        """Up to which cell most of the file's lines are filled, by the separator that gives most."""
+
+        def width(cells: list[str]) -> int:
+            return max((place for place, cell in enumerate(cells, start=1) if cell.strip()), default=1)
+
         lines = [line for line in self._lines if line.strip(",;\t| ")][:50]
-        records = (csv.reader(lines, delimiter=separator) for separator in ",;\t|")
-        return max(statistics.mode(sum(bool(cell.strip()) for cell in cells) for cells in rows) for rows in records)
+        return max(statistics.mode(map(width, csv.reader(lines, delimiter=separator))) for separator in ",;\t|")
 
     def rename(self, aliases: Container[str], name: str) -> None:
         if name not in self.columns:

@@ -22,8 +22,13 @@ class Grid:
 
     @staticmethod
     def of_columns(columns: Iterable[Sequence[Any]]) -> "Grid":
-        values, levels = zip(*(np.unique(np.asarray(column), return_inverse=True) for column in columns), strict=True)
-        return Grid([axis.tolist() for axis in values], np.stack(levels, axis=1))
+        """Numbers come before words."""
+        values, levels = [], []
+        for column in columns:
+            values.append(sorted(set(column), key=lambda value: (isinstance(value, str), value)))
+            places = {value: level for level, value in enumerate(values[-1])}
+            levels.append([places[value] for value in column])
+        return Grid(values, np.array(levels, dtype=np.intp).T)
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -33,7 +38,7 @@ class Grid:
         """From 0 to 1 on each axis: numbers by their value, and words by their rank."""
         columns = []
         for values, levels in zip(self.values, self.levels.T, strict=True):
-            scale = np.arange(len(values)) if isinstance(values[0], str) else np.array(values, dtype=float)
+            scale = np.arange(len(values)) if isinstance(values[-1], str) else np.array(values, dtype=float)
             column = scale[levels] - scale[levels].min()
             columns.append(column / (column.max() or 1))
         return np.stack(columns, axis=1)
@@ -58,7 +63,7 @@ class Grid:
             ranks = np.arange(len(values)) / max(1, len(values) - 1)
             differ = ranks[:, None] != ranks
             if len(values) > 1:
-                apart = differ if isinstance(values[0], str) else abs(ranks[:, None] - ranks)
+                apart = differ if isinstance(values[-1], str) else abs(ranks[:, None] - ranks)
                 tables.append((axis, apart + _ANY_DIFFERENCE * differ))
             powers = np.array([isinstance(value, int) and value.bit_count() == 1 for value in values])
             if len(values) > 4 and 0 < powers.sum() < len(values):

@@ -16,6 +16,8 @@ from tiletune.space.expressions import holds
 from tiletune.space.pool import Pool
 from tiletune.targets import TARGETS, Target
 
+FIXED_BUT = "is fixed, but"
+
 
 class _Section:
     """One family's part of a space, for one variant on one target."""
@@ -62,7 +64,7 @@ class _Section:
     def _admits(self, instance: Json) -> bool:
         """A fixed instance is the user's own exception, so only the family's rules apply."""
         if broken := self._broken(instance, with_constraints=False):
-            self.emptied = f"{self.family.instance(self._variant, instance).name} is fixed, but {broken[0]}"
+            self.emptied = f"{self.family.instance(self._variant, instance).name} {FIXED_BUT} {broken[0]}"
             self.account.append(f"{self.family.name}: {self.emptied}")
         return not broken
 

@@ -41,7 +41,7 @@ def holds(text: str, names: Mapping[str, Any], words: Mapping[str, tuple[str, ..
     try:
         with np.errstate(all="ignore"):
             truth = np.asarray(
-                _Evaluation({**_TRUTHS, **names}, words).of(ast.parse(" ".join(text.split()), mode="eval").body)
+                _Evaluation({**_TRUTHS, **names}, words).of(ast.parse(f"(\n{text}\n)", mode="eval").body)
             )
     except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError) as error:
         raise InputError(f"it is no expression: {getattr(error, 'msg', error)}.") from None
