@@ -4,7 +4,7 @@ type: object
 additionalProperties: false
 properties:
   run:
-    description: The run's name, which also seeds the sampler. By default today's UTC date.
+    description: The run's name, which also seeds the search. By default today's UTC date.
     type: [string, integer]
     pattern: '^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}\Z'
     $comment: up to 100 letters, digits and . _ + -, starting with a letter or a digit
@@ -128,7 +128,7 @@ properties:
       skip_ratio:
         description: >-
           An instance is timed on the problems where its estimated cost is within this factor of the lowest in its
-          family. 0 turns the estimates off, for the sampler too, and times it on all that it supports.
+          family. 0 turns the estimates off, for the search too, and times it on all that it supports.
         type: number
         anyOf: [{const: 0}, {minimum: 1}]
         $comment: 0, or a number from 1 up

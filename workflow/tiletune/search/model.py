@@ -26,7 +26,7 @@ class Evidence:
         return len(self.speeds)
 
 
-def standardised(numbers: Numbers) -> Numbers:
+def _standardised(numbers: Numbers) -> Numbers:
     return np.asarray((numbers - numbers.mean()) / (numbers.std() or 1))
 
 
@@ -38,7 +38,7 @@ class Model:
         self._grid, self._levels, self._guesses = grid, evidence.levels[kept], guesses[kept]
         self._centre = self._guesses.mean(axis=0)
         self._guesses = self._guesses - self._centre
-        targets = standardised(evidence.speeds[kept]) - _trend(self._guesses)
+        targets = _standardised(evidence.speeds[kept]) - _trend(self._guesses)
         apart = np.array([table[np.ix_(*[self._levels[:, axis]] * 2)] for axis, table in grid.contrasts])
         apart = apart.reshape(len(grid.contrasts), len(kept), len(kept))
         fixed = _SLOPE_VARIANCE * self._guesses @ self._guesses.T + _NOISE * np.eye(len(kept))
