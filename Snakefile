@@ -5,6 +5,7 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 
+include: "rules/engine.smk"
 include: "rules/common.smk"
 include: "rules/validate.smk"
 include: "rules/enumerate.smk"
@@ -27,4 +28,4 @@ rule daily:
 
 
 onsuccess:
-    print_summaries()
+    conclude(map(Path, dict.fromkeys(for_run(SUMMARY))), since=workflow.start_time.timestamp())

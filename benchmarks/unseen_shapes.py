@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from tiletune.bench.harness import build_harness
-from tiletune.bench.methods import race
+from tiletune.bench.methods import Effort, race
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.build.toolchain import find_toolchain
@@ -49,7 +49,7 @@ def times_on(supervisor: Supervisor, library: Path, logic: Logic, problem: Probl
     general = OPS[problem.op].general(problem.variant, logic.target)
     kernels = sorted({general, *(row.kernel for row in logic.rows_of(problem.variant))})
     candidates = [Candidate(kernel.name, str(library / SHARED_OBJECT), kernel.name) for kernel in kernels]
-    outcomes, _ = race(supervisor, problem, candidates, samples=3)
+    outcomes, _ = race(supervisor, problem, candidates, Effort(samples=3))
     assert all(outcome.status in ("ok", "unsupported") for outcome in outcomes), (problem, outcomes)
     return {kernel: outcome.time_us for kernel, outcome in zip(kernels, outcomes, strict=True) if outcome.time_us}
 
@@ -63,7 +63,7 @@ def main(folder: str) -> None:
     groups = {"leave-one-out": list(logic.rows)} | {name: drawn_problems(logic, part) for name, part in GROUPS.items()}
     table = csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(("shapes", "distance", "problems", "mean", "p10", "worst"))
-    with Supervisor(harness, config.values["benchmark"]["timeout_s"]) as supervisor:
+    with Supervisor(harness, config.policy(logic.target)) as supervisor:
         print(f"Device: {supervisor.device}", file=sys.stderr)
         for name, problems in groups.items():
             times = {problem: times_on(supervisor, library, logic, problem) for problem in problems}

@@ -15,5 +15,6 @@ rule allocate_target:
         ALLOCATION,
     log:
         LOGS + "/allocate.log",
+    localrule: True
     script:
         "../scripts/allocate_target.py"

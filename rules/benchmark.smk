@@ -22,8 +22,9 @@ rule benchmark_shard:
     log:
         LOGS + "/benchmark-{round}-{shard}.log",
     priority: 1
+    retries: RETRIES
     resources:
-        gpu=gpus,
+        **benchmark_resources(),
     script:
         "../scripts/benchmark_shard.py"
 
@@ -36,6 +37,7 @@ rule benchmark_table:
         RUN + "/measurements.csv",
     log:
         LOGS + "/benchmark-table.log",
+    localrule: True
     script:
         "../scripts/benchmark_table.py"
 
@@ -47,10 +49,18 @@ rule benchmark_finalists:
         incumbents=INCUMBENTS,
         screens=all_screens,
     output:
-        FINALISTS,
+        finalists=FINALISTS,
+        # The next job fills it. As an output of its own, it would be deleted when that job is tried again.
+        heats=directory(HEATS),
     log:
         LOGS + "/benchmark-finalists.log",
-    threads: 16
+    retries: RETRIES
+    threads: plan.needs.most_compilers
+    resources:
+        **compile_resources(lambda threads, attempt: threads),
+        attempt=lambda wildcards, attempt: attempt,
+    params:
+        compiler_mb=plan.needs.compiler_mb,
     script:
         "../scripts/benchmark_finalists.py"
 
@@ -60,12 +70,14 @@ rule benchmark_final:
         run=VALIDATED,
         harness=HARNESS,
         finalists=FINALISTS,
+        heats=HEATS,
         incumbents=INCUMBENTS,
     output:
         FINAL,
     log:
         LOGS + "/benchmark-final.log",
+    retries: RETRIES
     resources:
-        gpu=gpus,
+        **benchmark_resources(),
     script:
         "../scripts/benchmark_final.py"

@@ -15,5 +15,6 @@ rule codegen_round:
         folder=directory(ROUND + "/sources"),
     log:
         LOGS + "/codegen-{round}.log",
+    localrule: True
     script:
         "../scripts/codegen_round.py"

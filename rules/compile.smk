@@ -14,6 +14,9 @@ rule compile_harness:
         HARNESS,
     log:
         LOGS + "/compile-harness.log",
+    retries: RETRIES
+    resources:
+        **compile_resources(),
     script:
         "../scripts/compile_harness.py"
 
@@ -31,6 +34,10 @@ rule compile_shard:
         LOGS + "/compile-{round}-{shard}.log",
     # In order, so that the GPU has whole groups of shards to time while the later ones compile.
     priority: lambda wildcards: -int(wildcards.shard)
+    retries: RETRIES
+    resources:
+        **compile_resources(),
+        tries_left=lambda wildcards, attempt: plan.needs.retries + 1 - attempt,
     params:
         shards=lambda wildcards: plan.shards(wildcards.target).compile_jobs,
     script:

@@ -13,5 +13,6 @@ rule enumerate_target:
         POOLS,
     log:
         LOGS + "/enumerate.log",
+    localrule: True
     script:
         "../scripts/enumerate_target.py"

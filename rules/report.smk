@@ -1,5 +1,7 @@
 # Sums the run up.
 
+from tiletune.report.terminal import conclude
+
 
 rule report:
     input:
@@ -18,5 +20,6 @@ rule report_target:
         page=RUN + "/report.html",
     log:
         LOGS + "/report.log",
+    localrule: True
     script:
         "../scripts/report_target.py"

@@ -20,6 +20,7 @@ rule sample_round:
         SAMPLE,
     log:
         LOGS + "/sample-{round}.log",
+    localrule: True
     script:
         "../scripts/sample_round.py"
 
@@ -32,5 +33,6 @@ rule sample_manifest:
         RUN + "/chosen_instances.json",
     log:
         LOGS + "/sample.log",
+    localrule: True
     script:
         "../scripts/sample_manifest.py"

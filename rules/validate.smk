@@ -8,6 +8,7 @@ rule validate:
 
 rule validate_target:
     input:
+        run_is_ours,
         apply_stage_flags,
     output:
         run=VALIDATED,
@@ -15,6 +16,7 @@ rule validate_target:
         incumbents=INCUMBENTS,
     log:
         LOGS + "/validate.log",
+    localrule: True
     params:
         settings=lambda wildcards: plan.settings[wildcards.target],
         compiler=lambda wildcards: plan.compiler_version(wildcards.target),

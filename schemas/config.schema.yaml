@@ -3,6 +3,9 @@ title: tiletune config
 type: object
 additionalProperties: false
 properties:
+  min_version:
+    description: The oldest tiletune that may read this config, such as 0.1.0.
+    type: string
   run:
     description: The run's name, which also seeds the search. By default today's UTC date.
     type: [string, integer]
@@ -85,8 +88,49 @@ properties:
   store:
     description: The folder that keeps binaries and results between runs.
     type: string
-    minLength: 1
+    pattern: '^[^\x00]+\Z'
+    $comment: a folder's name
     default: store
+  retime:
+    description: Times stored instances again, up to the budget, and every row of the library, in place of a search.
+    type: boolean
+    default: false
+  retries:
+    description: How often a failed compile or benchmark job is tried again.
+    type: integer
+    minimum: 0
+    maximum: 100
+    default: 2
+  cluster:
+    type: object
+    additionalProperties: false
+    properties:
+      compile:
+        description: Where the jobs go that need no GPU.
+        type: object
+        additionalProperties: false
+        properties: &nodes
+          partition: &word
+            type: [string, integer]
+            pattern: '^[\w.+@(\[][\w.+@,&|*()\[\]-]*\Z'
+            $comment: letters, digits and Slurm's own signs, without spaces
+          account: *word
+          qos: *word
+          constraint: *word
+          minutes: {description: A job's time limit. By default 120., type: integer, minimum: 1}
+      benchmark:
+        description: Where each target's benchmark jobs go.
+        type: object
+        default: {}
+        additionalProperties:
+          type: object
+          additionalProperties: false
+          properties:
+            <<: *nodes
+            gpu_model:
+              type: string
+              pattern: '^[A-Za-z0-9_.]+\Z'
+              $comment: letters, digits, dots and underscores
   compilers:
     type: object
     additionalProperties: false
@@ -115,6 +159,11 @@ properties:
         exclusiveMinimum: 0
         maximum: 86400
         default: 600
+      memory_mb:
+        description: The memory to reserve for one compiler call.
+        type: integer
+        minimum: 1
+        default: 1500
   benchmark:
     type: object
     additionalProperties: false
@@ -138,11 +187,128 @@ properties:
         type: integer
         minimum: 1
         default: 3
+      min_fill:
+        description: An instance is not timed on a problem where its tiles would fill less than this share of the device.
+        type: number
+        minimum: 0
+        maximum: 1
+        default: 0
+      max_workspace_mib:
+        description: A kernel that needs more workspace for a problem is left out of it.
+        type: number
+        minimum: 0
+        default: 256
+      rank_by:
+        description: "`device` ranks by time. `compute_unit` ranks by time multiplied by the share of units kept busy."
+        enum: [device, compute_unit]
+        default: device
+      stop_on_failure:
+        description: Whether a kernel's failure fails the run, `at_once` or `at_end`.
+        enum: [never, at_end, at_once]
+        default: never
+      data:
+        description: The numbers that kernels are timed on. Probes and finalists are also verified on normal ones.
+        enum: [normal, uniform, integers, sine, zeros, ones]
+        default: normal
+      data_seed:
+        description: The seed of all inputs. By default they differ every time.
+        type: integer
+        minimum: 0
+      verify_elements:
+        description: About how many elements of each output the screen checks. Probes and finalists have all checked.
+        type: [integer, string]
+        minimum: 1
+        pattern: ^all$
+        $comment: a whole number or `all`
+        default: all
+      bounds_check:
+        description: Whether the screen checks guard regions and inputs. For probes and finalists, they always are.
+        type: boolean
+        default: true
+      verify_inputs:
+        description: The sets of fresh inputs on which each finalist is verified.
+        type: integer
+        minimum: 1
+        maximum: 1000
+        default: 3
+      winner_launches:
+        description: The further launches in which each winner is verified, on fresh inputs for every eight.
+        type: integer
+        minimum: 0
+        maximum: 100000
+        default: 32
+      warm_up_s:
+        description: Seconds of untimed work before a screen and before each race. By default 0.3, and 0 in the emulator.
+        type: number
+        minimum: 0
+        maximum: 3600
+      warm_ups:
+        description: Untimed samples of each kernel on each problem, beyond the one that is verified.
+        type: integer
+        minimum: 0
+        maximum: 100000
+        default: 0
+      screen_samples:
+        description: Samples of each kernel in the screen.
+        type: integer
+        minimum: 1
+        default: 3
+      slow_ratio:
+        description: The screen stops sampling a kernel that takes this many times the best so far. 0 turns that off.
+        type: number
+        anyOf: [{const: 0}, {minimum: 1}]
+        $comment: 0, or a number from 1 up
+        default: 1.25
       final_samples:
-        description: Samples of each kernel in the final comparison.
+        description: The fewest samples of each kernel in the final comparison.
         type: integer
         minimum: 3
         default: 15
+      max_samples:
+        description: The most, while an interval is still wide. By default 60, and no more than the fewest in the emulator.
+        type: integer
+        minimum: 3
+      precision:
+        description: The half-width of the 95% interval, relative to the time, at which a final comparison ends.
+        type: number
+        minimum: 0
+        default: 0.01
+      launches:
+        description: Launches in one sample. By default as many as suit the problem, and 1 in the emulator.
+        type: integer
+        minimum: 1
+        maximum: 10000
+      timer:
+        description: "`device` events, or the `host`'s clock around a launch and a wait."
+        enum: [device, host]
+        default: device
+      cool_down:
+        description: The pause after each sample, as a multiple of its length.
+        type: number
+        minimum: 0
+        maximum: 1000
+        default: 0
+      cache:
+        description: "`cold` empties the cache before a sample and rotates the operands. `warm` does neither."
+        enum: [cold, warm]
+        default: cold
+      rotating_mib:
+        description: The size of the operands' copies. By default 256, or three times the cache if that is more.
+        type: number
+        minimum: 0
+        maximum: 1.0e+6
+      code_copies:
+        description: Copies of a kernel's code that its launches take in turn, for a cold instruction cache.
+        type: integer
+        minimum: 1
+        maximum: 64
+        default: 1
+      pin_clocks:
+        description: A clock in MHz, `high` or `stable_peak`, at which amd-smi holds the card. By default off.
+        type: [integer, string]
+        minimum: 100
+        pattern: '^(high|stable_peak)\Z'
+        $comment: a clock in MHz, `high` or `stable_peak`
       survey:
         description: >-
           On this many problems, those with the most call-weighted time, each of their winners is timed too. That shows

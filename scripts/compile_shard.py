@@ -1,9 +1,11 @@
 from tiletune.build.binaries import compile_shard
 from tiletune.files import read_json, write_json
-from tiletune.jobs import logging_to, part
+from tiletune.job import job
 from tiletune.run import Run
+from tiletune.shards import part
 
-with logging_to(snakemake.log[0]):
+with job(snakemake.log[0]):
     run = Run.load(snakemake.input.run)
     picks = part(read_json(snakemake.input.sample)["picks"], int(snakemake.wildcards.shard), snakemake.params.shards)
-    write_json(snakemake.output[0], compile_shard(run, picks, read_json(snakemake.input.sources)["sources"]))
+    sources = read_json(snakemake.input.sources)["sources"]
+    write_json(snakemake.output[0], compile_shard(run, picks, sources, last_try=snakemake.resources.tries_left == 0))

@@ -1,9 +1,9 @@
 from tiletune.files import write_json
-from tiletune.jobs import logging_to
+from tiletune.job import job
 from tiletune.run import Run
 from tiletune.space.enumeration import enumerate_pools
 
-with logging_to(snakemake.log[0]):
+with job(snakemake.log[0]):
     run = Run.load(snakemake.input.run)
     pools = enumerate_pools(run.settings["spaces"], run.problems, run.target)
     write_json(snakemake.output[0], {"pools": [pool.to_json() for pool in pools]}, indent=None)

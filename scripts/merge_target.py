@@ -1,12 +1,12 @@
 from pathlib import Path
 
 from tiletune.files import read_json, write_json
-from tiletune.jobs import logging_to
+from tiletune.job import job
 from tiletune.library.logic import Logic
 from tiletune.library.merge import merge
 from tiletune.run import Run
 
-with logging_to(snakemake.log[0]):
+with job(snakemake.log[0]):
     run = Run.load(snakemake.input.run)
     incumbents = Logic.read(Path(snakemake.input.incumbents))
     final = read_json(snakemake.input.final)

@@ -1,9 +1,9 @@
 from tiletune.files import read_json, write_json, write_text
-from tiletune.jobs import logging_to
+from tiletune.job import job
 from tiletune.report.summary import as_html, summarise
 from tiletune.run import Run
 
-with logging_to(snakemake.log[0]):
+with job(snakemake.log[0]):
     run = Run.load(snakemake.input.run)
     compiles, screens = (
         [read_json(path) for path in paths] for paths in (snakemake.input.compiles, snakemake.input.screens)

@@ -1,11 +1,11 @@
 from tiletune.files import read_json, write_json
 from tiletune.history import load_history, with_screens
-from tiletune.jobs import logging_to
+from tiletune.job import job
 from tiletune.run import Run
 from tiletune.search.sample import sample_round
 from tiletune.space.pool import Pool
 
-with logging_to(snakemake.log[0]):
+with job(snakemake.log[0]):
     run = Run.load(snakemake.input.run)
     pools = [Pool.from_json(entry) for entry in read_json(snakemake.input.pools)["pools"]]
     allocation, (history, elsewhere) = read_json(snakemake.input.allocation), load_history(snakemake.input.history)

@@ -1,12 +1,12 @@
 from tiletune.files import write_bytes
 from tiletune.history import freeze, measured_elsewhere, save_history
-from tiletune.jobs import logging_to
+from tiletune.job import job
 from tiletune.library.logic import Logic
 from tiletune.paths import library_link
 from tiletune.targets import find_target
 from tiletune.validate import start_run
 
-with logging_to(snakemake.log[0]):
+with job(snakemake.log[0]):
     run = start_run(snakemake.wildcards.run, find_target(snakemake.wildcards.target), snakemake.params.settings)
     run.save(snakemake.output.run)
     history = freeze(run)

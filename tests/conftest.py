@@ -2,9 +2,19 @@ import pytest
 from hypothesis import settings
 
 from pipeline import Project
+from support import toolchain_or_skip
+from tiletune.bench.harness import build_harness
+from tiletune.store import Store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def leases(tmp_path, monkeypatch):
+    """Keeps a test's emulated devices apart from those of the tests beside it."""
+    monkeypatch.setenv("TILETUNE_LEASES", str(tmp_path / "leases"))
+    return tmp_path / "leases"
 
 
 @pytest.fixture
@@ -14,3 +24,8 @@ def project(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.chdir(folder)
     return Project(folder)
+
+
+@pytest.fixture(scope="session")
+def emulator_harness(tmp_path_factory):
+    return build_harness(toolchain_or_skip("emu-gfx942"), Store(tmp_path_factory.mktemp("harness"), "emu-gfx942"))

@@ -1,16 +1,21 @@
 """Runs tiletune in a folder as a user would."""
 
+import contextlib
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 from typer.testing import CliRunner
 
 from tiletune.cli import app
 
+ROOT = Path(__file__).resolve().parents[1]
 SHAPES = """m,n,k,dtype,layout
 48,64,96,fp16,rcr
 33,21,45,fp16,rcr
@@ -18,7 +23,7 @@ SHAPES = """m,n,k,dtype,layout
 
 
 class Project:
-    run_command = ("run",)
+    run_command, cores = ("run",), 2
 
     def __init__(self, folder, program=(sys.executable, "-m", "tiletune"), target="emu-gfx942"):
         self.folder, self.program, self.target = Path(folder), program, target
@@ -29,17 +34,43 @@ class Project:
         (self.folder / name).write_text(text, encoding="utf-8")
         return self.folder / name
 
-    def call(self, *arguments, status=0, **environment):
+    def start(self, *arguments, **environment):
         # With no GPU in sight, the default target is the emulator on every host.
-        environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", **self.environment, **environment}
-        command = [*self.program, *map(str, arguments)]
-        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=900)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if self.target.startswith("emu") else {}
+        return subprocess.Popen(
+            [*self.program, *map(str, arguments)],
+            cwd=self.folder,
+            env={**os.environ, **hidden, "TEST_PROJECT": str(self.folder), **self.environment, **environment},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def call(self, *arguments, status=0, **environment):
+        return finish(self.start(*arguments, **environment), status)
+
+    def pipeline(self, *arguments, **config):
+        settings = [f"{key}={value}" for key, value in {"run": "first", "target": self.target, **config}.items()]
+        return *self.run_command, *arguments, "--cores", self.cores, "--config", *settings
 
     def run(self, *arguments, status=0, **config):
-        settings = [f"{key}={value}" for key, value in {"run": "first", "target": self.target, **config}.items()]
-        return self.call(*self.run_command, *arguments, "--cores", 2, "--config", *settings, status=status)
+        return self.call(*self.pipeline(*arguments, **config), status=status)
+
+    def processes(self):
+        """All that descend from this project's commands, orphans too."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("TEST_PROJECT") == str(self.folder):
+                    found.append(process)
+        return found
+
+    def stored(self, stage="screen"):
+        """The whole records of a stage."""
+        texts = (path.read_text() for path in (self.folder / "store").rglob("*.jsonl"))
+        records = (json.loads(line) for text in texts for line in text.split("\n")[:-1])
+        return [record for record in records if record["stage"] == stage]
 
     def results(self, run="first"):
         return self.folder / "results" / run / self.target
@@ -60,6 +91,43 @@ class Project:
     @property
     def library(self):
         return self.folder / "library" / self.target
+
+
+class Checkout(Project):
+    """A copy of the checkout, to edit as a kernel's author would, and to run with plain `snakemake`."""
+
+    run_command = ()
+
+    def __init__(self, folder, target="emu-gfx942"):
+        super().__init__(folder, (sys.executable, "-m", "snakemake"), target)
+        for name in ("workflow", "rules", "scripts", "schemas", "config", "profiles"):
+            shutil.copytree(ROOT / name, self.folder / name)
+        shutil.copy(ROOT / "Snakefile", self.folder)
+        self.kernels = self.folder / "workflow/tiletune/kernels"
+
+    def edit(self, header, old, new):
+        text = (self.kernels / header).read_text()
+        assert old in text
+        (self.kernels / header).write_text(text.replace(old, new))
+
+    def tiletune(self, *arguments, status=0):
+        return Project(self.folder, target=self.target).call(
+            *arguments, status=status, PYTHONPATH=os.pathsep.join([str(self.folder / "workflow"), *sys.path])
+        )
+
+
+def finish(process, status=0):
+    stdout, stderr = process.communicate(timeout=900)
+    assert process.returncode == status, stdout[-3000:] + stderr[-5000:]
+    return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
 
 
 def tiled_space(**axes):

@@ -11,20 +11,19 @@ from tiletune.bench.device import Device
 
 def tensor(device, operand):
     size = 2 * ((operand.lines - 1) * operand.pitch + operand.length)
-    address = device.allocate(size)
-    device.call("set", address, 0x2C, size)
+    address = device.allocate(size, 0x2C)
     order = -1 if operand.transposed else 1
     return abi.tensor(address, operand.dtype, (operand.lines, operand.length)[::order], (operand.pitch, 1)[::order])
 
 
 harness, work = pickle.loads(Path(sys.argv[1]).read_bytes())
 device, launches = Device(harness), 0
+device.open(device.cards[0])
 for candidate, case in work:
     launcher = abi.load_launcher(candidate.module, candidate.symbol)
     args = abi.args([tensor(device, operand) if operand else abi.Tensor() for operand in case.operands], case.scalars)
     if launcher.supports(args):
-        workspace = device.allocate(size := launcher.workspace(args) or 1)
-        device.call("set", workspace, 0, size)
+        workspace = device.allocate(launcher.workspace(args) or 1, 0)
         device.call("run", ctypes.byref(launcher), ctypes.byref(args), workspace)
         launches += 1
 print(f"{launches} launches")

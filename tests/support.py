@@ -15,26 +15,29 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pipeline import tiled_space
+from pipeline import ROOT, tiled_space
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.build.binaries import BATCH, build_alone, build_module, compile_text
 from tiletune.build.codegen import instance_source
-from tiletune.build.toolchain import CompileError, find_toolchain, locate_compiler
+from tiletune.build.command import CompileError
+from tiletune.build.toolchain import find_toolchain, locate_compiler
 from tiletune.config import Config
+from tiletune.formats.schemas import defaults, load_schema
 from tiletune.library.logic import Logic, Row, general_kernels
 from tiletune.library.package import write_version
 from tiletune.library.parts import parts_from_store
 from tiletune.ops import OPS
+from tiletune.policy import resolve_policy
 from tiletune.problem import Problem, alignment_of
 from tiletune.space.enumeration import enumerate_variant
 from tiletune.space.reading import read_space
-from tiletune.store import TIMING_PROTOCOL, Store
-from tiletune.targets import default_target, find_target
+from tiletune.store import Store
+from tiletune.targets import find_target
+from tiletune.targets.host import default_target
 from tiletune.validate import start_run
 
-ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = Path(__file__).parent / "fixtures"
 GEMM = OPS["gemm_universal"]
 AMD_ARCHITECTURES = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
@@ -57,10 +60,14 @@ def _why_unusable(name):
     return None
 
 
+def lacking(reason):
+    """CI promises every tool, so a skip there would hide a broken set-up."""
+    (pytest.fail if os.environ.get("TILETUNE_REQUIRE_TOOLS") else pytest.skip)(reason)
+
+
 def toolchain_or_skip(name, flags=()):
     if reason := _why_unusable(name):
-        # CI promises these compilers, so a skip there would hide a broken set-up.
-        (pytest.fail if os.environ.get("TILETUNE_REQUIRE_COMPILERS") else pytest.skip)(reason)
+        lacking(reason)
     target = find_target(name)
     return find_toolchain(target, {"path": locate_compiler(target, None), "flags": list(flags)})
 
@@ -86,6 +93,12 @@ def new_run(target, name="first", **config):
     return start_run(name, target, Config(overrides=config).for_target(target))
 
 
+@functools.cache
+def policy_for(target, **settings):
+    usual = defaults(load_schema("config"))["benchmark"]
+    return resolve_policy(usual | settings, usual, find_target(target))
+
+
 def public_data(name):
     folder = Path(os.environ.get("TILETUNE_TEST_DATA", ROOT.parent / "shared/data")) / name
     if not folder.is_dir():
@@ -95,7 +108,8 @@ def public_data(name):
 
 def synthetic_row(problem, kernel, time_us=1.0, **changes):
     return replace(
-        Row(problem, kernel, time_us, 0.0, None, "synthetic", "none", TIMING_PROTOCOL, "none", "0"), **changes
+        Row(problem, kernel, time_us, 0.0, None, "synthetic", "none", policy_for("emu-gfx942").protocol, "none", "0"),
+        **changes,
     )
 
 
@@ -123,7 +137,7 @@ def dispatched(library, problems, **environment):
 
 def build_cpp_example(library, folder):
     if not shutil.which("cmake"):
-        (pytest.fail if os.environ.get("TILETUNE_REQUIRE_COMPILERS") else pytest.skip)("cmake is not installed")
+        lacking("cmake is not installed")
     subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-B", folder, f"-DCMAKE_PREFIX_PATH={library}"], check=True)
     subprocess.run(["cmake", "--build", folder], check=True)
     return folder / "gemm"
@@ -162,8 +176,9 @@ def build_candidates(toolchain, instances, folder):
         }
 
 
-def supervisor_for(toolchain, folder, timeout=120):
-    return Supervisor(build_harness(toolchain, Store(folder, toolchain.target.name)), timeout)
+def supervisor_for(toolchain, folder, timeout=120, **settings):
+    harness = build_harness(toolchain, Store(folder, toolchain.target.name))
+    return Supervisor(harness, policy_for(toolchain.target.name, timeout_s=timeout, **settings))
 
 
 def verify_all(supervisor, candidates, cases_of):

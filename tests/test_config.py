@@ -8,11 +8,11 @@ import pytest
 
 from pipeline import tiled_space
 from support import ROOT, new_run
-from tiletune import targets
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.formats.schemas import load_schema
 from tiletune.plan import Plan
+from tiletune.targets import host
 
 SPACE = "config/spaces/gemm_universal.yaml"
 
@@ -34,6 +34,12 @@ SPACE = "config/spaces/gemm_universal.yaml"
         ("config/config.yaml", "benchmark: {skip_ratio: 0.5}", ["'benchmark.skip_ratio' is 0.5"]),
         ("config/config.yaml", 'compilers: {cxx: {flags: "-DX=\'"}}', ["'compilers'", "quotation"]),
         ("config/config.yaml", "compilers: {cxx: {path: /no/such}}", ["'compilers'", "'/no/such'"]),
+        ("config/config.yaml", "min_version: 99.0.0\nnew_key: 1", ["needs tiletune 99.0.0 or newer"]),
+        ("config/config.yaml", "min_version: 0.10", ["'min_version' is 0.1", "three parts"]),
+        ("config/config.yaml", "benchmark: {cache: hot}", ["'benchmark.cache' is 'hot'", "cold, warm"]),
+        ("config/config.yaml", "{target: sm_90, benchmark: {pin_clocks: 1500}}", ["amd-smi", "sm_90"]),
+        ("config/config.yaml", "cluster: {benchmark: {gxf942: {}}}", ["'cluster'", "Did you mean 'gfx942'?"]),
+        ("config/config.yaml", "cluster: {compile: {partition: a; ls}}", ["'cluster.compile.partition' is 'a; ls'"]),
         ("config/config.yaml", "budget: 1\nbudget: 2", ["line 2", "twice"]),
         ("config/config.yaml", "budget: 1\n\trounds: 2", ["line 2", r"'\trounds: 2'"]),
         ("config/config.yaml", "- budget", ["a set of keys"]),
@@ -54,7 +60,7 @@ SPACE = "config/spaces/gemm_universal.yaml"
 def test_a_mistake_names_the_file_the_place_and_the_cause(project, name, text, fragments):
     project.write(name, text)
     with pytest.raises(InputError) as caught:
-        Plan([], {} if "target" in text else {"target": "emu-gfx942"})
+        Plan.make([], {} if "target" in text else {"target": "emu-gfx942"})
     assert str(caught.value).startswith(name)
     assert [fragment for fragment in fragments if fragment not in str(caught.value)] == []
 
@@ -152,7 +158,7 @@ def test_a_compiler_that_is_upgraded_in_place_starts_the_run_afresh(project):
 def test_amd_cards_are_recognised(project):
     for node, version in enumerate([0, 90010, 90402, 120001]):
         project.write(f"nodes/{node}/properties", f"simd_count 4\ngfx_target_version {version}\n")
-    assert targets._amd_architectures(project.folder / "nodes") == ["gfx90a", "gfx942", "gfx1201"]
+    assert host._amd_architectures(project.folder / "nodes") == ["gfx90a", "gfx942", "gfx1201"]
 
 
 def test_init_writes_a_valid_config_once_and_doctor_finds_the_host_compiler(project):

@@ -14,6 +14,7 @@ from support import (
     build_candidates,
     covering_instances,
     gemm_problem,
+    policy_for,
     supervisor_for,
     tiled_instance,
     toolchain_or_skip,
@@ -21,7 +22,7 @@ from support import (
 )
 from tiletune import abi
 from tiletune.bench.harness import build_harness
-from tiletune.bench.methods import race
+from tiletune.bench.methods import Effort, race
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.build.binaries import build_module
@@ -101,7 +102,7 @@ def test_vendor_launchers_state_every_layout_in_blas_terms(toolchain, harness, l
     candidates = {
         tiled_instance(variant): Candidate(str(variant), str(module), f"vendor_{variant}") for variant in GEMM.variants
     }
-    with Supervisor(harness, 60) as supervisor:
+    with Supervisor(harness, policy_for(harness.target)) as supervisor:
         assert verify_all(supervisor, candidates, lambda variant: GEMM.probes(variant, toolchain.target)[1:]) == (
             [],
             [],
@@ -116,10 +117,10 @@ def test_the_first_vendor_library_that_loads_is_timed(toolchain, harness, tmp_pa
     )
     problem = gemm_problem(Variant("gemm_universal", "bf16", "rrr"), 9, 10, 11)
     installed = replace(harness, library_folders=[str(tmp_path)], vendors={"uninstalled": module, "rocblas": module})
-    with Supervisor(installed, 60) as supervisor:
+    with Supervisor(installed, policy_for(harness.target)) as supervisor:
         assert supervisor.open_vendor() == "rocblas"
-        _, vendor = race(supervisor, problem, [], samples=3)
+        _, vendor = race(supervisor, problem, [], Effort(3))
         assert (vendor.status, vendor.detail, len(vendor.samples_us)) == ("ok", "", 3)
-    with Supervisor(replace(installed, vendors={"uninstalled": module}), 60) as supervisor:
+    with Supervisor(replace(installed, vendors={"uninstalled": module}), policy_for(harness.target)) as supervisor:
         assert supervisor.open_vendor().startswith("absent (uninstalled: ")
-        assert race(supervisor, problem, [], samples=3) == ([], None)
+        assert race(supervisor, problem, [], Effort(3)) == ([], None)

@@ -1,13 +1,15 @@
 """The final comparison and the merge after it, on a scripted device."""
 
 import random
+import tempfile
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import pytest
 
+from scripted import ScriptedDevice
 from support import GEMM, gemm_problem, new_run, tiled_instance
 from tiletune.bench.final import Final
-from tiletune.bench.supervisor import Outcome
 from tiletune.library.account import Account
 from tiletune.library.contest import has_regressed
 from tiletune.library.logic import Logic
@@ -17,33 +19,13 @@ A, B, C, D = KERNELS = [tiled_instance(VARIANT, group_m=group) for group in (1, 
 FIRST, SECOND = gemm_problem(VARIANT, 16, 64, 64), gemm_problem(VARIANT, 32, 64, 64)
 
 
-class ScriptedDevice:
-    """`time_of(problem, kernel name)` gives a time, or None where the kernel is wrong."""
-
-    def __init__(self, run, time_of, device):
-        self.target, self.device, self._time_of = run.target, device, time_of
-
-    def load(self, case, sample_seconds=0):
-        self._problem = case.problem
-
-    def vendor_for(self, problem):
-        return None
-
-    def verify(self, candidate):
-        return Outcome("ok" if self._time_of(self._problem, candidate.name) else "wrong")
-
-    def add_sample(self, candidate, outcome):
-        if outcome.status == "ok":
-            outcome.samples_us.append(self._time_of(self._problem, candidate.name))
-
-
 def tune(before, problems, time_of, field=KERNELS, device="card, driver 1", **config):
     run = new_run("emu-gfx942", **config)
     run = replace(run, settings=run.settings | {"problems": [asdict(problem) | {"calls": 1} for problem in problems]})
     before = before or Logic(run.target)
     entries = [{"problem": asdict(problem), "kernels": [*map(asdict, field)]} for problem in problems]
     finalists = {"barred": [], "failures": [], "problems": entries}
-    final = Final(run, ScriptedDevice(run, time_of, device), finalists, before).hold()
+    final = Final(run, ScriptedDevice(run, time_of, device), finalists, before, Path(tempfile.mkdtemp(dir="."))).hold()
     account = Account(run, before, final)
     return account.after, account
 

@@ -26,7 +26,7 @@ from support import (
 )
 from tiletune import Library
 from tiletune.bench.harness import build_harness
-from tiletune.bench.methods import race
+from tiletune.bench.methods import Effort, race
 from tiletune.ops.base import Case, Operand
 from tiletune.problem import Variant
 from tiletune.store import Store
@@ -77,7 +77,7 @@ def test_clusters_survive_many_short_launches(folder):
     instances = [GEMM.families["hopper"].instance(variant, tile | option) for option in options]
     candidates = list(build_candidates(toolchain, instances, folder).values())
     with supervisor_for(toolchain, folder, timeout=5) as supervisor:
-        outcomes, _ = race(supervisor, gemm_problem(variant, 16, 4096, 4096), candidates, samples=500)
+        outcomes, _ = race(supervisor, gemm_problem(variant, 16, 4096, 4096), candidates, Effort(500))
     assert [outcome.status for outcome in outcomes] == ["ok", "ok"]
 
 

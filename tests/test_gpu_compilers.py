@@ -17,7 +17,7 @@ from support import (
     toolchain_or_skip,
 )
 from tiletune.build.codegen import instance_source, op_source
-from tiletune.targets import installed_architectures
+from tiletune.targets.host import installed_architectures
 
 MATRIX_INSTRUCTION = {"gfx9": "v_mfma_f32_", "gfx1": "v_wmma_f32_"}
 

@@ -101,6 +101,6 @@ def test_a_timeout_lapses_when_its_limit_is_raised(project):
     build = strict.build_of(A)
     strict.store.add_binary(build, Binary(A, "earlier", "compile_timeout", timeout_s=1))
     strict.store.add_binary(build, Binary(B, "earlier", "ok"))
-    strict.store.add_result(build, Result(B.name, PROBLEM.key, "timeout", protocol=strict.protocol, timeout_s=1))
+    strict.store.add_result(build, Result(B.name, PROBLEM.key, "timeout", harness=strict.harness, timeout_s=1))
     assert [record.instance for record in freeze(strict).values() if record.failed] == [A, B]
     assert freeze(new_run("emu-gfx942")) == {}

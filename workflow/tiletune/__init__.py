@@ -2,4 +2,5 @@
 
 from tiletune.library.runtime import Library
 
+__version__ = "0.1.0"
 __all__ = ["Library"]

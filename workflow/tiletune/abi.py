@@ -53,7 +53,9 @@ def args(tensors: Sequence[Tensor], scalars: Sequence[float]) -> Args:
 
 
 def load_launcher(module: str | Path, symbol: str) -> Launcher:
-    getter = c.CDLL(str(Path(module).resolve()))[symbol]
+    # ctypes would bind every symbol at once, and one that a kernel lacks would fail the others in its module.
+    path, dlopen = str(Path(module).resolve()), c.CFUNCTYPE(c.c_void_p, c.c_char_p, c.c_int)(("dlopen", c.CDLL(None)))
+    getter = c.CDLL(path, handle=dlopen(os.fsencode(path), os.RTLD_LAZY))[symbol]
     getter.restype = c.POINTER(Launcher)
     launcher: Launcher = getter().contents
     return launcher

@@ -1,6 +1,7 @@
 """Resolves and checks everything that the user states, before any job starts."""
 
 import datetime
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,23 +9,29 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from packaging.version import Version
+
+from tiletune import __version__
 from tiletune.build.toolchain import locate_compiler
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
-from tiletune.formats.documents import read_document
+from tiletune.formats.documents import read_settings
+from tiletune.formats.limits import MOST_BUDGET, MOST_TUNED_PROBLEMS
 from tiletune.formats.schemas import check, defaults, load_schema
 from tiletune.formats.shapes import read_shapes
-from tiletune.jobs import usual_rounds
+from tiletune.needs import Needs
 from tiletune.ops import OPS
 from tiletune.paths import local_or_packaged
+from tiletune.policy import Policy, resolve_policy
 from tiletune.problem import Instance, Problem
 from tiletune.search.manifest import read_chosen
 from tiletune.space.enumeration import enumerate_pools
 from tiletune.space.reading import read_space
-from tiletune.targets import Target, default_target, find_target, installed_architectures
+from tiletune.targets import Target, find_target
+from tiletune.targets.host import default_target
 
 CONFIG_FILE = "config/config.yaml"
-_PASSED_ON = ("seed", "max_instances", "search", "store", "compile", "benchmark", "merge", "library")
+_PASSED_ON = ("seed", "max_instances", "search", "store", "retime", "merge", "library")
 _MAX_EMULATED_FLOPS = 2**31
 
 
@@ -34,8 +41,9 @@ class Config:
     def __init__(self, files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> None:
         self.values = defaults(load_schema("config"))
         self._origins: dict[str, str] = {}
-        layers = [(str(path), read_document(path)) for path in (local_or_packaged(CONFIG_FILE), *files)]
+        layers = [(str(path), read_settings(path)) for path in (local_or_packaged(CONFIG_FILE), *files)]
         for origin, layer in [*layers, ("--config", dict(overrides or {}))]:
+            _require_version(layer, origin)
             checked = check(layer, "config", origin)
             _overlay(self.values, checked)
             self._origins.update(dict.fromkeys(checked, origin))
@@ -66,16 +74,20 @@ class Config:
         if "instances" in self.values:
             given["instances"] = self._listed_instances(target, tuned)
             tier, budget = None, len(given["instances"])
+        if budget > MOST_BUDGET:
+            raise self.error("budget", f"it comes to {budget:,} instances, and the limit is {MOST_BUDGET:,}.")
         return {
             **given,
             "tier": tier,
             "budget": budget,
-            "rounds": self._rounds(target, budget),
+            "rounds": self.values.get("rounds", 1),
             "weights": self._weights(ops),
             "spaces": spaces,
             "problems": [{**asdict(problem), "calls": calls} for problem, calls in tuned.items()],
             "skipped": skipped,
             "compiler": self.compiler(target),
+            "compile": {"timeout_s": self.values["compile"]["timeout_s"]},
+            "benchmark": self.policy(target).to_json(),
             **{key: self.values[key] for key in _PASSED_ON if key in self.values},
         }
 
@@ -87,6 +99,22 @@ class Config:
             return {"path": locate_compiler(target, stated.get("path")), "flags": flags}
         except (ValueError, InputError) as error:
             raise self.error("compilers", f"{target.platform.compiler}: {error}") from None
+
+    def policy(self, target: Target) -> Policy:
+        stated = self.values["benchmark"]
+        if "pin_clocks" in stated and not target.platform.clock_tool:
+            raise self.error("benchmark", f"pin_clocks works through amd-smi, so not on {target.name}.")
+        return resolve_policy(stated, defaults(load_schema("config"))["benchmark"], target)
+
+    def needs(self, on_cluster: bool) -> Needs:
+        cluster = self.values["cluster"]
+        try:
+            nodes = {find_target(name).name: entry for name, entry in cluster["benchmark"].items()}
+        except InputError as error:
+            raise self.error("cluster", f"benchmark has an entry for each target, but holds an {error}") from None
+        return Needs(
+            on_cluster, {**cluster, "benchmark": nodes}, self.values["compile"]["memory_mb"], self.values["retries"]
+        )
 
     def _ops(self) -> list[str]:
         ops = list(dict.fromkeys(_names(self.values.get("ops", list(OPS)))))
@@ -120,17 +148,9 @@ class Config:
                 raise self.error("instances", f"it lists {listed} for {op}, but 'max_instances' allows {cap}.")
         return picks
 
-    def _rounds(self, target: Target, budget: int) -> int:
-        """A round waits for the times of the one before, so there is only one unless this host has the GPU."""
-        return int(
-            self.values.get(
-                "rounds", usual_rounds(budget) if self.learns() and target.name in installed_architectures() else 1
-            )
-        )
-
     def _weights(self, ops: list[str]) -> dict[str, float]:
         path = local_or_packaged(self.values["op_weights"])
-        weights = check(read_document(path), "op_weights", path)["weights"]
+        weights = check(read_settings(path), "op_weights", path)["weights"]
         for op in set(ops) - weights.keys():
             raise InputError(
                 f"{path}: 'weights' has no entry for the op {op!r}, only for {', '.join(weights) or 'none'}."
@@ -148,6 +168,11 @@ class Config:
                 tuned[problem] = calls
         if not tuned:
             raise InputError(f"{', '.join(map(str, files))}: no shape can be tuned. The first is {skipped[0]}.")
+        if len(tuned) > MOST_TUNED_PROBLEMS:
+            raise InputError(
+                f"{', '.join(map(str, files))}: {len(tuned):,} problems, "
+                f"and the limit for one run is {MOST_TUNED_PROBLEMS:,}."
+            )
         return tuned, skipped
 
 
@@ -159,6 +184,18 @@ def why_not_tuned(problem: Problem, ops: Sequence[str], target: Target) -> str |
     if target.emulated and OPS[problem.op].flops(problem) > _MAX_EMULATED_FLOPS:
         return f"the emulator stops at {_MAX_EMULATED_FLOPS:,} operations"
     return None
+
+
+def _require_version(layer: Any, origin: str) -> None:
+    """Before all else, since a config for a later version may hold keys that this one would call mistakes."""
+    if not isinstance(layer, dict) or (wanted := layer.get("min_version")) is None:
+        return
+    if not re.fullmatch(r"\d{1,9}\.\d{1,9}\.\d{1,9}", str(wanted)):  # YAML reads 0.10 as 0.1
+        raise InputError(
+            f"{origin}: 'min_version' is {wanted!r:.60}, but must have three parts, such as {__version__}."
+        )
+    if Version(wanted) > Version(__version__):
+        raise InputError(f"{origin}: it needs tiletune {wanted} or newer, and this is {__version__}.")
 
 
 def _names(value: str | list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The error that means a user's mistake."""
+"""The errors that mean a user's mistake, and the machine's failure."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(Exception):
     """Bad input or a missing tool. Its message names the file, the place and the cause, and needs no traceback."""
+
+
+class MachineError(Exception):
+    """Lack of memory or disk, a lost device, a killed process. No kernel is to blame, and another try may succeed."""
 
 
 def nearest_name(word: object, names: Iterable[str]) -> str:

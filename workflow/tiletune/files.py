@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import uuid
 from pathlib import Path
 from typing import Any
@@ -23,11 +24,18 @@ def scratch_name(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
 
 
+def publish(scratch: Path, path: str | Path) -> None:
+    """The content reaches the disk before the name does, so that a host's crash leaves no empty file."""
+    with scratch.open("rb") as file:
+        os.fsync(file.fileno())
+    scratch.replace(path)
+
+
 def write_bytes(path: str | Path, content: bytes) -> None:
     scratch = scratch_name(Path(path))
     try:
         scratch.write_bytes(content)
-        scratch.replace(path)
+        publish(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tiletune.files import Json, read_json, write_json
 from tiletune.problem import Instance
 from tiletune.run import Run
-from tiletune.store import Result, Store, is_failure
+from tiletune.store import INCONCLUSIVE, Result, Store, is_failure
 from tiletune.targets import TARGETS
 
 _BUILDS_TO_LEARN_FROM = 4  # the newest of each target
@@ -24,7 +24,7 @@ class Record:
     def add(self, results: Iterable[Result]) -> None:
         for result in results:
             self.failed |= is_failure(result.status)
-            if result.stage == "screen":
+            if result.stage == "screen" and result.status not in INCONCLUSIVE:
                 self.times_us[result.problem] = result.time_us
 
 
@@ -45,25 +45,30 @@ def freeze(run: Run) -> History:
     for binary, results in found:
         record = Record(binary.instance, failed=is_failure(binary.status) and binary.run != run.name)
         record.add(result for result in results if latest and result.device == latest.device)
-        if record.failed or record.times_us:
+        if (
+            record.failed
+            or record.times_us
+            or (run.retiming and run.store.has_results(run.build_of(binary.instance), binary.instance.name))
+        ):
             history[binary.instance.name] = record
     return history
 
 
 def measured_elsewhere(run: Run, own: History) -> list[History]:
     """Times that do not count here but can steer the search: from other GPUs, devices, builds and protocols."""
-    histories: dict[tuple[str, str], History] = {}
+    histories: dict[tuple[str, ...], History] = {}
+    timed = {name for name, record in own.items() if record.failed or record.times_us}
     for target in TARGETS.values():
         if target.emulated != run.target.emulated:
             continue
         store = Store(run.settings["store"], target.name)
         for build in store.builds()[:_BUILDS_TO_LEARN_FROM]:
             for binary in filter(None, (store.binary(build, kernel) for kernel in store.kernels(build))):
-                if target == run.target and build in run.builds.values() and binary.instance.name in own:
+                if target == run.target and build in run.builds.values() and binary.instance.name in timed:
                     continue
                 for result in store.results(build, binary.instance.name):
                     if result.stage == "screen" and result.run != run.name and result.time_us:
-                        history = histories.setdefault((f"{target.name}/{build}", result.device), {})
+                        history = histories.setdefault((target.name, build, result.device, result.protocol), {})
                         history.setdefault(binary.instance.name, Record(binary.instance)).add([result])
     return [history for _, history in sorted(histories.items())]
 

@@ -1,39 +1,81 @@
 """What the Snakefile must know before any job starts."""
 
+import base64
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tiletune.build.toolchain import find_toolchain, missing_compiler
 from tiletune.config import Config
-from tiletune.files import digest
-from tiletune.jobs import Shards
+from tiletune.errors import InputError
+from tiletune.files import Json, digest
+from tiletune.locks import lock
+from tiletune.needs import Needs
 from tiletune.paths import PACKAGE
+from tiletune.shards import Shards, usual_rounds
+from tiletune.store import Store
+from tiletune.targets import find_target
+from tiletune.targets.host import visible_gpus
 
 
+@dataclass(frozen=True)
 class Plan:
-    def __init__(self, files: Sequence[Path], overrides: Mapping[str, Any]) -> None:
+    run: str
+    budgets: dict[str, int]  # by target
+    rounds: int
+    learns: bool
+    needs: Needs
+    settings: dict[str, Json] = field(default_factory=dict)  # by target; jobs find them in run.json instead
+    _claimed: set[Path] = field(default_factory=set)
+
+    @staticmethod
+    def make(files: Sequence[Path], overrides: Mapping[str, Any], on_cluster: bool = False) -> "Plan":
         config = Config(files, overrides)
-        self.run = config.run_name()
-        self.targets = {target.name: target for target in config.targets()}
-        self.settings = {name: config.for_target(target) for name, target in self.targets.items()}
-        self.learns = config.learns()
-        self.rounds: int = max(settings["rounds"] for settings in self.settings.values())
-        for settings in self.settings.values():
-            settings["rounds"] = self.rounds
+        if on_cluster and "target" not in config.values:
+            raise InputError("a run on a cluster needs 'target', such as --config target=gfx942.")
+        settings = {target.name: config.for_target(target) for target in config.targets()}
+        budgets = {name: each["budget"] for name, each in settings.items()}
+        # A round waits for the times of the one before, so there is only one unless the GPU is at hand.
+        timed = [target for target in config.targets() if visible_gpus(target) or (on_cluster and not target.emulated)]
+        usual = max((usual_rounds(budgets[target.name]) for target in timed if config.learns()), default=1)
+        rounds = config.values.get("rounds", usual)
+        for each in settings.values():
+            each["rounds"] = rounds
+        return Plan(config.run_name(), budgets, rounds, config.learns(), config.needs(on_cluster), settings)
+
+    def bequest(self) -> str:
+        """For a job on another machine or on the next day, as one word that no shell can misread."""
+        outline = [self.run, self.budgets, self.rounds, self.learns, vars(self.needs)]
+        return base64.urlsafe_b64encode(json.dumps(outline).encode()).decode()
+
+    @staticmethod
+    def inherit(bequest: str) -> "Plan":
+        run, budgets, rounds, learns, needs = json.loads(base64.urlsafe_b64decode(bequest))
+        return Plan(run, budgets, rounds, learns, Needs(**needs))
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.budgets)
 
     def shards(self, target: str) -> Shards:
-        return Shards(self.settings[target]["budget"], self.rounds, self.targets[target].emulated)
-
-    def gpus(self, target: str) -> int:
-        return 0 if self.targets[target].emulated else 1
+        return Shards(self.budgets[target], self.rounds, find_target(target).emulated)
 
     def compiler_version(self, target: str) -> str:
-        return find_toolchain(self.targets[target], self.settings[target]["compiler"]).version
+        return find_toolchain(find_target(target), self.settings[target]["compiler"]).version
 
     def require_compiler(self, target: str) -> None:
         if self.settings[target]["compiler"]["path"] is None:
-            raise missing_compiler(self.targets[target])
+            raise missing_compiler(find_target(target))
+
+    def claim(self, folder: Path, target: str) -> None:
+        """Keeps a second pipeline out of a run's folder, and `trim` out of its store, until this process ends."""
+        if folder not in self._claimed:
+            if lock(folder / ".lock") is None:
+                raise InputError(f"{folder}: another pipeline is at work on this run. Wait, or choose another 'run'.")
+            lock(Store(self.settings[target]["store"], target).lock_file, shared=True, wait=True)
+            self._claimed.add(folder)
 
 
 def package_digest() -> str:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from tiletune.build.toolchain import Toolchain
 from tiletune.files import Json, digest, read_json, write_json
+from tiletune.ops import tiling_of
+from tiletune.policy import Policy
 from tiletune.problem import Instance, Problem
-from tiletune.store import Binary, Result, Store
+from tiletune.store import Binary, Result, Store, is_failure
 from tiletune.targets import Target, find_target
 
 
@@ -18,11 +20,16 @@ class Run:
     settings: Json  # from Config.for_target
     toolchain: Toolchain
     builds: dict[str, str]  # by "op/family"
-    protocol: str  # a digest of how candidates are verified and timed
+    harness: str  # a digest of the code that verifies and times candidates
+    retiming: str = ""  # if earlier times do not count, what tells this run's from them
 
     @cached_property
     def store(self) -> Store:
         return Store(self.settings["store"], self.target.name)
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy(**self.settings["benchmark"])
 
     @cached_property
     def calls(self) -> dict[Problem, int]:
@@ -39,39 +46,48 @@ class Run:
     def build_of(self, instance: Instance) -> str:
         return self.builds[f"{instance.op}/{instance.family}"]
 
+    def weight(self, instance: Instance, problem: Problem) -> float:
+        """Kernels are ranked by their time multiplied by this."""
+        return 1 if self.policy.rank_by == "device" else float(tiling_of(instance, self.target).busy_share(problem))
+
     def stored_binary(self, build: str, kernel: str) -> Binary | None:
+        """What became of its compilation, even if the module has been trimmed since."""
         binary = self.store.binary(build, kernel)
         return None if binary is None or self._has_more_time_than(binary) else binary
 
+    def usable_binary(self, build: str, kernel: str) -> Binary | None:
+        binary = self.stored_binary(build, kernel)
+        return binary if binary and (self.store.folder(build) / binary.module).exists() else None
+
     def stored_results(self, build: str, kernel: str) -> list[Result]:
-        """Those that were measured as this run measures, on any device."""
-        results = self.store.results(build, kernel)
-        return [
-            result for result in results if result.protocol == self.protocol and not self._has_more_time_than(result)
-        ]
+        """Those that count for this run, on any device."""
+        return list(filter(self._counts, self.store.results(build, kernel)))
+
+    def timeout_for(self, status: str) -> float:
+        return float(self.settings["compile" if status == "compile_timeout" else "benchmark"]["timeout_s"])
+
+    def _counts(self, result: Result) -> bool:
+        if result.harness != self.harness:
+            return False
+        if is_failure(result.status):  # however it was being timed
+            return not self._has_more_time_than(result)
+        return result.protocol == self.policy.protocol and self.retiming in ("", result.retiming)
 
     def _has_more_time_than(self, attempt: Binary | Result) -> bool:
         """A timeout no longer counts once its limit has been raised."""
-        stage = {"compile_timeout": "compile", "timeout": "benchmark"}.get(attempt.status)
-        return stage is not None and self.settings[stage]["timeout_s"] > attempt.timeout_s
+        return attempt.status.endswith("timeout") and self.timeout_for(attempt.status) > attempt.timeout_s
 
     def save(self, path: str) -> None:
         toolchain = {key: value for key, value in asdict(self.toolchain).items() if key != "target"}
-        identity = {"run": self.name, "target": self.target.name, "builds": self.builds, "protocol": self.protocol}
-        write_json(path, {**identity, "toolchain": toolchain, "settings": self.settings})
+        identity = {"run": self.name, "target": self.target.name, "builds": self.builds, "harness": self.harness}
+        write_json(path, {**identity, "retiming": self.retiming, "toolchain": toolchain, "settings": self.settings})
 
     @staticmethod
     def load(path: str | Path) -> "Run":
         data = read_json(path)
         target = find_target(data["target"])
-        return Run(
-            data["run"],
-            target,
-            data["settings"],
-            Toolchain(target, **data["toolchain"]),
-            data["builds"],
-            data["protocol"],
-        )
+        toolchain = Toolchain(target, **data["toolchain"])
+        return Run(data["run"], target, data["settings"], toolchain, data["builds"], data["harness"], data["retiming"])
 
 
 def problem_from(entry: Json) -> Problem:

@@ -4,21 +4,23 @@ A build is a digest of a family's template and headers, the compiler and its fla
 parameters, so together they fix the binary. Writers rename into place or append to a file of their own.
 """
 
+import contextlib
 import json
+import re
 import uuid
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from tiletune.files import FORMAT_VERSION, read_json, without_version, write_json
+from tiletune.files import FORMAT_VERSION, Json, digest, read_json, without_version, write_json
 from tiletune.problem import Instance
 
 OK, UNSUPPORTED = "ok", "unsupported"
-# Raise its number with any change to how kernels are verified or timed. Earlier times then stop counting.
-TIMING_PROTOCOL = "cold-graph-1"
+# These say nothing about a kernel, so they are reported and never stored.
+DEFERRED, IMPOSSIBLE_TIME = INCONCLUSIVE = "deferred", "impossible_time"
 
 
 def is_failure(status: str) -> bool:
-    return status not in (OK, UNSUPPORTED)
+    return status not in (OK, UNSUPPORTED, *INCONCLUSIVE)
 
 
 @dataclass(frozen=True)
@@ -41,18 +43,24 @@ class Result:
     time_us: float | None = None
     noise: float | None = None  # the standard error of time_us, relative to it
     samples_us: list[float] = field(default_factory=list)
+    sensors: dict[str, float] = field(default_factory=dict)  # clock_mhz, memory_mhz and temperature_c, if reported
     detail: str = ""
+    trial: Json | None = None  # the call and the inputs on which it failed
     stage: str = ""  # screen, final or survey
     device: str = ""
-    protocol: str = ""
+    bus: str = ""
+    harness: str = ""
+    protocol: str = ""  # the cache mode, and all else that makes times comparable
     run: str = ""
+    retiming: str = ""
     timeout_s: float = 0  # the limit that it ran under
     recorded: float = 0  # seconds since the epoch
 
 
 class Store:
     def __init__(self, root: str | Path, target: str) -> None:
-        self.root = Path(root) / target
+        self.root = Path(root).expanduser() / target
+        self.lock_file = self.root / "lock"  # runs share it, and trimming needs it alone
         self._writer = uuid.uuid4().hex
 
     def folder(self, build: str, kernel: str = "") -> Path:
@@ -63,13 +71,19 @@ class Store:
         if not path.exists():
             return None
         fields = read_json(path)
-        binary = Binary(**{**fields, "instance": Instance(**fields["instance"])})
-        return binary if (self.folder(build) / binary.module).exists() else None
+        return Binary(**{**fields, "instance": Instance(**fields["instance"])})
 
     def builds(self) -> list[str]:
         """The newest first."""
-        folders = sorted(self.root.glob("*/modules"), key=lambda folder: -folder.stat().st_mtime)
-        return [folder.parent.name for folder in folders]
+        folders = sorted(self.root.glob("*/"), key=lambda folder: -folder.stat().st_mtime)
+        return [folder.name for folder in folders if re.fullmatch("[0-9a-f]{16}", folder.name)]
+
+    def add_library(self, link: Path) -> None:
+        """Several working folders may share a store, and trimming must know the libraries of all."""
+        write_json(self.root / "libraries" / f"{digest(link.absolute())}.json", {"link": str(link.absolute())})
+
+    def libraries(self) -> list[Path]:
+        return [Path(read_json(path)["link"]) for path in self.root.glob("libraries/[!.]*.json")]
 
     def kernels(self, build: str) -> list[str]:
         return sorted(path.parent.name for path in self.folder(build).glob("*/binary.json"))
@@ -84,8 +98,8 @@ class Store:
         """Oldest first."""
         results = []
         for path in self.folder(build, kernel).glob("*.jsonl"):
-            for line in path.read_text(encoding="utf-8").splitlines(keepends=True):
-                if line.endswith("\n"):  # else its writer was killed in the middle of it
+            for line in path.read_bytes().splitlines():
+                with contextlib.suppress(ValueError):  # a record that a kill, a full disk or a crash has torn
                     results.append(Result(**without_version(json.loads(line), path)))
         return sorted(results, key=lambda result: result.recorded)
 

@@ -1,6 +1,8 @@
 """The first stage: fixes what a run is built with."""
 
-from tiletune.bench.harness import protocol_digest
+import uuid
+
+from tiletune.bench.harness import harness_digest
 from tiletune.build.codegen import family_digest
 from tiletune.build.toolchain import find_toolchain
 from tiletune.files import Json
@@ -17,4 +19,12 @@ def start_run(name: str, target: Target, settings: Json) -> Run:
         for family in op.families.values()
         if family.runs_on(target)
     }
-    return Run(name, target, settings, toolchain, builds, protocol_digest(toolchain))
+    return Run(
+        name,
+        target,
+        settings,
+        toolchain,
+        builds,
+        harness_digest(toolchain),
+        uuid.uuid4().hex if settings["retime"] else "",
+    )

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tiletune.bench.device import TooLargeError
-from tiletune.bench.methods import race
-from tiletune.bench.supervisor import Outcome, Supervisor
+from tiletune.bench.methods import Effort, race
+from tiletune.bench.outcome import Outcome
+from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.config import why_not_tuned
 from tiletune.library.manifest import SHARED_OBJECT
@@ -26,14 +27,14 @@ class Comparison:
         return self.vendor.time_us if self.vendor else None
 
 
-def compare(supervisor: Supervisor, library: Path, problems: Iterable[Problem], samples: int) -> Iterator[Comparison]:
+def compare(supervisor: Supervisor, library: Path, problems: Iterable[Problem]) -> Iterator[Comparison]:
     dispatcher = Candidate("library", str(library.resolve() / SHARED_OBJECT), None)
     for problem in problems:
         if reason := why_not_tuned(problem, list(OPS), supervisor.target):
             yield Comparison(problem, Outcome(UNSUPPORTED, reason))
             continue
         try:
-            (ours,), vendor = race(supervisor, problem, [dispatcher], samples)
+            (ours,), vendor = race(supervisor, problem, [dispatcher], Effort.full(supervisor.policy))
         except TooLargeError as error:
             yield Comparison(problem, Outcome(UNSUPPORTED, str(error)))
         else:

@@ -1,33 +1,71 @@
-"""kernels/harness/harness.hip for ctypes. Only a worker process loads it."""
+"""kernels/harness for ctypes. Only a worker process loads it."""
 
 import contextlib
 import ctypes as c
 import ctypes.util
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from tiletune import abi
 from tiletune.bench.harness import Harness
-from tiletune.errors import InputError
+from tiletune.errors import InputError, MachineError
 from tiletune.targets import find_target
 
+DATA_CODES = {name: code for code, name in enumerate(("normal", "uniform", "integers", "sine", "zeros", "ones"))}
+POISON = 0xFF
 
-class DeviceError(Exception):
-    """The runtime reported a fault. The process cannot be trusted with the device after one."""
+
+class KernelError(Exception):
+    """A candidate has failed. Its process cannot be trusted with the device any more."""
+
+    def __init__(self, status: str, detail: str) -> None:
+        super().__init__(status, detail)
+        self.status, self.detail = status, detail
 
 
 class TooLargeError(Exception):
     """A problem does not fit the device."""
 
 
+class Card(NamedTuple):
+    name: str  # with its driver's version
+    architecture: str
+    bus: str  # empty for an emulated device that no other process can use
+    memory_bytes: int
+
+
+def _integers(*names: str) -> tuple[tuple[str, type], ...]:
+    return tuple((name, c.c_int64) for name in names)
+
+
 class Buffer(c.Structure):
-    _fields_ = (
-        ("base", c.c_void_p),
-        *((name, c.c_int64) for name in ("dtype", "copies", "copy_stride", "start", "lines", "length", "pitch")),
-    )
+    _fields_ = _integers("base", "dtype", "copies", "copy_stride", "start", "lines", "length", "pitch")
+
+
+class Scrutiny(c.Structure):
+    _fields_ = _integers("expected", "tolerance", "first", "step")
 
 
 class Verdict(c.Structure):
-    _fields_ = tuple((name, c.c_ulonglong) for name in ("wrong", "first_wrong", "stray"))
+    _fields_ = _integers("wrong", "first_wrong", "stray")
+
+
+class Prelude(c.Structure):
+    _fields_ = _integers("zeros", "count")
+
+
+class Launch(c.Structure):
+    _fields_ = (("launcher", c.POINTER(abi.Launcher)), ("args", abi.Args))
+
+
+class _Description(c.Structure):
+    _fields_ = (
+        ("name", c.c_char * 256),
+        ("architecture", c.c_char * 256),
+        ("bus", c.c_char * 64),
+        ("memory_bytes", c.c_int64),
+        ("driver", c.c_int),
+    )
 
 
 def load_globally(name: str, folders: list[str]) -> None:
@@ -37,45 +75,62 @@ def load_globally(name: str, folders: list[str]) -> None:
 
 
 class Device:
+    """It lists the visible cards, and takes none of them before `open`."""
+
     def __init__(self, harness: Harness) -> None:
         self.target = target = find_target(harness.target)
         if not Path(harness.module).exists():
             raise InputError(f"{harness.module} has been removed. Run again with -R compile.")
-        name, architecture, driver = c.create_string_buffer(256), c.create_string_buffer(256), c.c_int()
+        count = c.c_int()
         try:
             if target.platform.runtime:
                 load_globally(target.platform.runtime, harness.library_folders)
             self._library = c.CDLL(str(Path(harness.module).resolve()))
-            self.call("open", name, architecture, len(name), c.byref(driver))
-        except (OSError, DeviceError) as error:
-            raise InputError(
-                f"no usable {target.name} GPU on this host: {error}. The stages up to compile need none."
+            self.call("count", c.byref(count))
+            self.cards = [self._describe(index) for index in range(count.value)]
+        except (OSError, KernelError, MachineError) as error:
+            raise MachineError(
+                f"no usable {target.name} GPU on this host: {error.args[-1]}. The stages up to compile need none."
             ) from None
-        if (found := architecture.value.decode().partition(":")[0]) != target.architecture:
-            raise InputError(f"the target is {target.name}, but the first visible GPU is a {found}.")
-        self.name = name.value.decode()
-        if target.platform.driver_version_file:
-            version = str(driver.value)
-            with contextlib.suppress(OSError):
-                version = Path(target.platform.driver_version_file).read_text().strip()
-            self.name += f", driver {version}"
+
+    def open(self, card: Card) -> None:
+        if card not in self.cards:
+            raise MachineError(f"the GPU {card.bus} is gone.")
+        self.card = card
+        self.call("open", self.cards.index(card))
 
     def call(self, name: str, *arguments: Any) -> None:
         """Python integers pass as 64 bits, which suits addresses and sizes, and narrower parameters too."""
         function = self._library[f"harness_{name}"]
         function.restype = c.c_char_p
         if error := function(*(c.c_uint64(value) if isinstance(value, int) else value for value in arguments)):
-            raise DeviceError(error.decode())
+            if self._library.harness_blames_machine():
+                raise MachineError(f"the device reported: {error.decode()}")
+            raise KernelError("crash", error.decode())
 
-    def allocate(self, size: int) -> int:
-        address = c.c_void_p()
-        if size < 2**63:
-            self.call("allocate", c.byref(address), size)
-        if address.value is None:
-            raise TooLargeError(f"the device has no room for {size:,} more bytes")
+    def allocate(self, size: int, byte: int = POISON) -> int:
+        address = c.c_uint64()
+        self.call("allocate", c.byref(address), size)
+        self.call("set", address.value, byte, size)
         return address.value
 
     def read(self, address: int, size: int) -> bytes:
         host = c.create_string_buffer(size)
         self.call("copy", host, address, size)
         return host.raw
+
+    def checksum(self, address: int, size: int) -> int:
+        total = c.c_uint64()
+        self.call("checksum", address, size, c.byref(total))
+        return total.value
+
+    def _describe(self, index: int) -> Card:
+        found = _Description()
+        self.call("describe", index, c.byref(found))
+        name = found.name.decode()
+        if version_file := self.target.platform.driver_version_file:
+            version = str(found.driver)
+            with contextlib.suppress(OSError):
+                version = Path(version_file).read_text().strip()
+            name += f", driver {version}"
+        return Card(name, found.architecture.decode().partition(":")[0], found.bus.decode().lower(), found.memory_bytes)

@@ -3,10 +3,12 @@
 import contextlib
 import itertools
 from collections import Counter
+from pathlib import Path
 
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.harness import Harness
 from tiletune.bench.heats import Heats
+from tiletune.bench.methods import Effort
 from tiletune.bench.supervisor import Supervisor
 from tiletune.errors import InputError
 from tiletune.files import Json
@@ -16,19 +18,19 @@ from tiletune.ops import OPS
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
 
-_SURVEY_SAMPLES = 3
+_SURVEY = Effort(samples=3)
 
 
-def compare_finalists(run: Run, harness: Harness, finalists: Json, incumbents: Logic) -> Json:
-    with Supervisor(harness, run.settings["benchmark"]["timeout_s"]) as supervisor:
-        return {"vendor": supervisor.open_vendor(), **Final(run, supervisor, finalists, incumbents).hold()}
+def compare_finalists(run: Run, harness: Harness, finalists: Json, incumbents: Logic, journal: Path) -> Json:
+    with Supervisor(harness, run.policy, "final") as supervisor:
+        return {"vendor": supervisor.open_vendor(), **Final(run, supervisor, finalists, incumbents, journal).hold()}
 
 
 class Final:
-    def __init__(self, run: Run, supervisor: Supervisor, finalists: Json, incumbents: Logic) -> None:
+    def __init__(self, run: Run, supervisor: Supervisor, finalists: Json, incumbents: Logic, journal: Path) -> None:
         self._run, self._incumbents = run, incumbents.rows
-        self._heats = Heats(run, supervisor, finalists["barred"], finalists["failures"])
-        self._samples: int = run.settings["benchmark"]["final_samples"]
+        self._heats = Heats(run, supervisor, finalists, journal)
+        self._effort = Effort.full(run.policy)
         self._fields = {problem: [row.kernel] for problem, row in incumbents.rows.items()}
         # Only here is the device known, and with it the rows that a new card or driver has made stale.
         self._due = {key for key, row in incumbents.rows.items() if why_stale(row, run, supervisor.device)}
@@ -58,7 +60,7 @@ class Final:
     def _winner(self, race: Json) -> Row | None:
         field = verified_rows(self._run, race, self._heats.barred)
         incumbent = self._incumbents.get(Problem(**race["problem"]))
-        return winner(field, incumbent, self._run.settings["merge"]["min_gain"]) if field else None
+        return winner(self._run, field, incumbent) if field else None
 
     def _settle(self) -> None:
         """One race can bar the winner of another, so this goes on until every problem has a kernel that stands."""
@@ -69,13 +71,20 @@ class Final:
                 itertools.chain(general_kernels(self._run.target), *map(self._fields.__getitem__, waiting))
             )
             self._require_general_kernels()
-            if not waiting:
+            if not waiting and self._winners_endure():
                 return
             for problem in waiting:
                 try:
                     self._races[problem] = self._decide(problem)
                 except TooLargeError as error:
                     self._skipped[problem] = str(error)
+
+    def _winners_endure(self) -> bool:
+        barred = len(self._heats.barred)
+        for problem, race in self._races.items():
+            if problem not in self._skipped and (row := self._winner(race)):
+                self._heats.endure(problem, row.kernel)
+        return len(self._heats.barred) == barred
 
     def _needs_race(self, problem: Problem) -> bool:
         if problem not in self._races:
@@ -85,13 +94,14 @@ class Final:
 
     def _decide(self, problem: Problem) -> Json:
         field = self._heats.standing(self._fields[problem]) or [self._general(problem)]
-        race = self._heats.race(problem, field, self._samples)
+        race = self._heats.race(problem, field, self._effort)
         # Those that declined, or gave no real time, would do the same again.
         self._fields[problem] = list(verified := verified_rows(self._run, race, self._heats.barred))
         leader, incumbent = self._winner(race), self._incumbents.get(problem)
         if leader and incumbent and incumbent.kernel in verified and leader.kernel != incumbent.kernel:
             # Among many challengers on many problems, some lead by luck. Luck does not repeat on fresh samples.
-            rematch = self._heats.race(problem, [incumbent.kernel, leader.kernel], 2 * self._samples)
+            effort = Effort(2 * self._effort.samples, 2 * self._effort.most_samples)
+            rematch = self._heats.race(problem, [incumbent.kernel, leader.kernel], effort)
             return {**rematch, "field": race["field"]}
         return race
 
@@ -102,7 +112,7 @@ class Final:
         }
         pruning = "prune_loss" in self._run.settings["merge"]
         heaviest = sorted(leaders, key=lambda problem: -self._run.calls[problem] * leaders[problem].time_us)
-        problems = heaviest if pruning else heaviest[: self._run.settings["benchmark"]["survey"]]
+        problems = heaviest if pruning else heaviest[: self._run.policy.survey]
         kernels = {leaders[problem].kernel for problem in problems}
         if pruning:
             kernels |= {self._incumbents[problem].kernel for problem in problems if problem in self._incumbents}
@@ -113,8 +123,8 @@ class Final:
             )
             if variants[problem.variant] > 1:
                 with contextlib.suppress(TooLargeError):
-                    samples = self._samples if pruning else _SURVEY_SAMPLES
-                    races.append(self._heats.race(problem, self._heats.standing(field), samples, "survey"))
+                    effort = self._effort if pruning else _SURVEY
+                    races.append(self._heats.race(problem, self._heats.standing(field), effort, "survey"))
         return races
 
     def _require_general_kernels(self) -> None:

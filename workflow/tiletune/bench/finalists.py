@@ -30,7 +30,7 @@ def choose_finalists(run: Run, history: History, screens: list[Json], incumbents
     for problem in dict.fromkeys([*run.problems, *doubtful]):
         row = incumbents.rows.get(problem)
         entrants = [row.kernel, *row.challengers] if row else []
-        entrants += _fastest(records, problem, run.settings["benchmark"]["finalists"])
+        entrants += _fastest(run, records, problem)
         fields[problem] = [kernel for kernel in dict.fromkeys(entrants) if kernel.name not in barred]
 
     general = general_kernels(run.target)
@@ -51,7 +51,10 @@ def _has_run(run: Run, kernel: Instance) -> bool:
     return shippable(run, kernel).exists() and run.store.has_results(run.build_of(kernel), kernel.name)
 
 
-def _fastest(records: History, problem: Problem, count: int) -> list[Instance]:
-    sound = (record for record in records.values() if not record.failed)
-    timed = [(time, record.instance) for record in sound if (time := record.times_us.get(problem.key))]
-    return [instance for _, instance in heapq.nsmallest(count, timed)]
+def _fastest(run: Run, records: History, problem: Problem) -> list[Instance]:
+    ranked = [
+        (time * run.weight(record.instance, problem), record.instance)
+        for record in records.values()
+        if not record.failed and (time := record.times_us.get(problem.key))
+    ]
+    return [instance for _, instance in heapq.nsmallest(run.policy.finalists, ranked)]

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from tiletune.build.binaries import build_module
 from tiletune.build.codegen import op_source, source_digest
-from tiletune.build.toolchain import CompileError, Toolchain
+from tiletune.build.command import CompileError
+from tiletune.build.toolchain import Toolchain
 from tiletune.errors import InputError
-from tiletune.files import Json, digest
+from tiletune.files import Json
 from tiletune.ops import OPS
-from tiletune.store import TIMING_PROTOCOL, Store
+from tiletune.store import Store
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,8 @@ def _harness_source(toolchain: Toolchain) -> str:
     )
 
 
-def protocol_digest(toolchain: Toolchain) -> str:
-    return digest(TIMING_PROTOCOL, source_digest(_harness_source(toolchain), toolchain))
+def harness_digest(toolchain: Toolchain) -> str:
+    return source_digest(_harness_source(toolchain), toolchain)
 
 
 def build_harness(toolchain: Toolchain, store: Store) -> Harness:

@@ -1,24 +1,31 @@
 """Races the binaries that would ship, and keeps account of those that fail."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
+from pathlib import Path
 
-from tiletune.bench.methods import probe, race, record, results_on
+from tiletune.bench.methods import Effort, endure, probe, race, record, results_on
+from tiletune.bench.outcome import Outcome
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.build.binaries import shippable
-from tiletune.files import Json
-from tiletune.problem import Instance, Problem
+from tiletune.errors import MachineError
+from tiletune.failures import stop_at_once
+from tiletune.files import Json, digest, read_json, write_json
+from tiletune.problem import Instance, Problem, Variant
 from tiletune.run import Run
-from tiletune.store import Result, is_failure
+from tiletune.store import INCONCLUSIVE, is_failure
 
 
 class Heats:
-    def __init__(self, run: Run, supervisor: Supervisor, barred: Iterable[str], failures: Iterable[Json]) -> None:
-        self._run, self._supervisor, self.device = run, supervisor, supervisor.device
-        self.failures = list(failures)
-        self.barred = {*barred, *(failure["kernel"] for failure in self.failures)}
+    """Each finished heat goes into the folder `journal`, where a job that takes over from a killed one finds it."""
+
+    def __init__(self, run: Run, supervisor: Supervisor, finalists: Json, journal: Path) -> None:
+        self._run, self._supervisor, self.device, self._journal = run, supervisor, supervisor.device, journal
+        self.failures: list[Json] = []
+        self.barred = set(finalists["barred"])
         self._probed: set[Instance] = set()
+        self._note(finalists["failures"])
 
     def standing(self, instances: Iterable[Instance]) -> list[Instance]:
         return [instance for instance in dict.fromkeys(instances) if instance.name not in self.barred]
@@ -28,37 +35,68 @@ class Heats:
         new = sorted(set(self.standing(instances)) - self._probed)
         self._probed.update(new)
         for instance in new:
-            self._note(results_on(self._run, self.device, instance))
+            self._note(map(asdict, results_on(self._run, self.device, instance)))
         for variant in sorted({instance.variant for instance in new}):
-            members = {instance.name: instance for instance in self.standing(new) if instance.variant == variant}
-            failures = probe(self._supervisor, variant, [self._candidate(instance) for instance in members.values()])
-            self._note(
-                record(self._run, self.device, "final", members[name], "probe", failures[name]) for name in failures
-            )
+            self._probe(variant, [instance for instance in self.standing(new) if instance.variant == variant])
 
-    def race(self, problem: Problem, field: list[Instance], samples: int, stage: str = "final") -> Json:
-        outcomes, vendor = race(self._supervisor, problem, [self._candidate(instance) for instance in field], samples)
-        results = [
-            record(self._run, self.device, stage, instance, problem.key, outcome)
-            for instance, outcome in zip(field, outcomes, strict=True)
+    def race(self, problem: Problem, field: list[Instance], effort: Effort, stage: str = "final") -> Json:
+        def hold() -> Json:
+            outcomes, vendor = race(self._supervisor, problem, list(map(self._candidate, field)), effort)
+            return {
+                "problem": asdict(problem),
+                "vendor_us": vendor and vendor.time_us,
+                "vendor_note": vendor and vendor.detail,
+                "field": [instance.name for instance in field],
+                "entries": self._entries(stage, problem.key, dict(zip(field, outcomes, strict=True))),
+            }
+
+        return self._once(hold, stage, problem, field, effort)
+
+    def endure(self, problem: Problem, winner: Instance) -> None:
+        def hold() -> Json:
+            fault = endure(self._supervisor, problem, self._candidate(winner))
+            return {"entries": self._entries("final", problem.key, {winner: fault} if fault else {})}
+
+        self._once(hold, "endurance", problem, winner)
+
+    def _probe(self, variant: Variant, field: list[Instance]) -> None:
+        def hold() -> Json:
+            faults = probe(self._supervisor, variant, list(map(self._candidate, field)))
+            failed = {instance: faults[instance.name] for instance in field if instance.name in faults}
+            return {"entries": self._entries("final", "probe", failed)}
+
+        self._once(hold, "probe", field)
+
+    def _once(self, hold: Callable[[], Json], *key: object) -> Json:
+        path = self._journal / f"{digest(self.device, *key)}.json"
+        if not path.exists():
+            write_json(path, hold(), indent=None)
+        heat = read_json(path)
+        self._note(entry["result"] for entry in heat["entries"])
+        return heat
+
+    def _entries(self, stage: str, problem: str, outcomes: dict[Instance, Outcome]) -> list[Json]:
+        entries = [
+            {
+                "kernel": asdict(kernel),
+                "result": asdict(record(self._run, self._supervisor, stage, kernel, problem, outcome)),
+            }
+            for kernel, outcome in outcomes.items()
         ]
-        self._note(results)
-        return {
-            "problem": asdict(problem),
-            "vendor_us": vendor and vendor.time_us,
-            "vendor_note": vendor and vendor.detail,
-            "field": [instance.name for instance in field],
-            "entries": [
-                {"kernel": asdict(instance), "result": asdict(result)}
-                for instance, result in zip(field, results, strict=True)
-            ],
-        }
+        # To go on without it could cost an incumbent its row, through no fault of its own.
+        for kernel, outcome in outcomes.items():
+            if outcome.status in INCONCLUSIVE:
+                raise MachineError(
+                    f"{kernel.name} could not be compared, so the library stays as it is: {outcome.detail}"
+                )
+        return entries
 
-    def _note(self, results: Iterable[Result]) -> None:
+    def _note(self, results: Iterable[Json]) -> None:
         for result in results:
-            if is_failure(result.status):
-                self.failures.append(asdict(result))
-                self.barred.add(result.kernel)
+            if is_failure(result["status"]):
+                self.failures.append(result)
+                self.barred.add(result["kernel"])
+                stop_at_once(self._run, result["kernel"], result["status"], result["detail"])
 
     def _candidate(self, instance: Instance) -> Candidate:
         return Candidate(instance.name, str(shippable(self._run, instance).module), instance.name)

@@ -1,53 +1,95 @@
-"""The steps that the screen, the final comparison and `tiletune compare` are made of."""
+"""The steps that the screen, the final comparison and the commands that time are made of."""
 
 import time
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from typing import NamedTuple
 
-from tiletune.bench.supervisor import Outcome, Supervisor
+from tiletune.bench.outcome import Outcome
+from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.ops import OPS
+from tiletune.ops.base import Case
+from tiletune.policy import Policy
 from tiletune.problem import Instance, Problem, Variant
 from tiletune.run import Run
-from tiletune.store import OK, Result, is_failure
+from tiletune.store import INCONCLUSIVE, OK, UNSUPPORTED, Result
 
 # How long a sample would last at the hardware's peak rate.
 SCREEN_SAMPLE_SECONDS = 1.5e-4
 RACE_SAMPLE_SECONDS = 1.5e-3
-_WARM_UP_SECONDS = 0.3
+_LAUNCHES_ON_ONE_INPUT = 8
+
+Entry = tuple[Candidate, Outcome]
+
+
+class Effort(NamedTuple):
+    samples: int
+    most_samples: int = 0  # while an interval is still wide
+    inputs: int = 1
+
+    @staticmethod
+    def full(policy: Policy) -> "Effort":
+        # Data that is not random verifies too little to count as one of the inputs.
+        return Effort(policy.final_samples, policy.max_samples, policy.verify_inputs + (policy.data != "normal"))
+
+
+def find_faults(
+    supervisor: Supervisor, cases: Iterable[Case], candidates: list[Candidate], launches: int = 1
+) -> dict[Candidate, Outcome]:
+    """Verifies in full, on fresh inputs for each case. Returns the candidates that neither passed nor declined."""
+    faults: dict[Candidate, Outcome] = {}
+    for case in cases:
+        if len(faults) == len(candidates):
+            break
+        supervisor.load(case)
+        for candidate in candidates * launches:
+            if candidate not in faults and (outcome := supervisor.verify(candidate)).status not in (OK, UNSUPPORTED):
+                faults[candidate] = outcome
+    return faults
 
 
 def probe(supervisor: Supervisor, variant: Variant, candidates: list[Candidate]) -> dict[str, Outcome]:
-    """Runs the op's awkward cases, and returns the failures by candidate."""
-    failures: dict[str, Outcome] = {}
-    for case in OPS[variant.op].probes(variant, supervisor.target) if candidates else []:
-        supervisor.load(case)
-        for candidate in candidates:
-            if candidate.name not in failures and is_failure((outcome := supervisor.verify(candidate)).status):
-                failures[candidate.name] = replace(outcome, detail=f"on the probe {case.problem}: {outcome.detail}")
-    return failures
+    """Runs the op's awkward cases, and returns the faults by name."""
+    faults = find_faults(supervisor, OPS[variant.op].probes(variant, supervisor.target), candidates)
+    for outcome in faults.values():
+        if outcome.trial:
+            outcome.detail = f"on the probe {outcome.trial.case}: {outcome.detail}"
+    return {candidate.name: outcome for candidate, outcome in faults.items()}
+
+
+def endure(supervisor: Supervisor, problem: Problem, candidate: Candidate) -> Outcome | None:
+    """Verifies a winner over and over, since a race in it may show only now and then. Returns its fault, if any."""
+    launches = supervisor.policy.winner_launches
+    cases = [OPS[problem.op].case(problem)] * -(-launches // _LAUNCHES_ON_ONE_INPUT)
+    return find_faults(supervisor, cases, [candidate], min(launches, _LAUNCHES_ON_ONE_INPUT)).get(candidate)
 
 
 def race(
-    supervisor: Supervisor, problem: Problem, candidates: list[Candidate], samples: int
+    supervisor: Supervisor, problem: Problem, candidates: list[Candidate], effort: Effort
 ) -> tuple[list[Outcome], Outcome | None]:
     """Verifies on fresh inputs, then times in turns, so that drifting clocks favour none. The vendor's comes apart."""
-    supervisor.load(OPS[problem.op].case(problem), RACE_SAMPLE_SECONDS)
-    entries = [(candidate, supervisor.verify(candidate)) for candidate in candidates]
+    case = OPS[problem.op].case(problem)
+    faults = find_faults(supervisor, [case] * (effort.inputs - 1), candidates)
+    supervisor.load(case, RACE_SAMPLE_SECONDS)
+    entries = [(candidate, faults.get(candidate) or supervisor.verify(candidate)) for candidate in candidates]
     outcomes, vendor_outcome = [outcome for _, outcome in entries], None
     if vendor := supervisor.vendor_for(problem):
         vendor_outcome = _as_yardstick(supervisor.verify(vendor))
         entries.append((vendor, vendor_outcome))
-    _warm_up(supervisor, entries)
-    for turn in range(samples):
+    warm_up(supervisor, entries)
+    for turn in range(max(effort.samples, effort.most_samples)):
+        if turn >= effort.samples and all(2 * (each.noise or 0) <= supervisor.policy.precision for _, each in entries):
+            break
         for place in range(len(entries)):
             supervisor.add_sample(*entries[(turn + place) % len(entries)])
     return outcomes, vendor_outcome
 
 
-def _warm_up(supervisor: Supervisor, entries: list[tuple[Candidate, Outcome]]) -> None:
-    """A heavy problem lowers the clocks after a moment. Samples from both sides of that would not compare."""
-    deadline = time.monotonic() + (0 if supervisor.target.emulated else _WARM_UP_SECONDS)
-    while time.monotonic() < deadline:
+def warm_up(supervisor: Supervisor, entries: list[Entry]) -> None:
+    """An idle card's clocks soon rise, and a heavy problem lowers them. Samples across that do not compare."""
+    deadline = time.monotonic() + supervisor.policy.warm_up_s
+    while time.monotonic() < deadline and any(outcome.status == OK for _, outcome in entries):
         for candidate, outcome in entries:
             supervisor.add_sample(candidate, outcome)
             outcome.samples_us.clear()
@@ -64,8 +106,8 @@ def results_on(run: Run, device: str, instance: Instance) -> list[Result]:
     return [result for result in run.stored_results(run.build_of(instance), instance.name) if result.device == device]
 
 
-def record(run: Run, device: str, stage: str, instance: Instance, problem: str, outcome: Outcome) -> Result:
-    """Stores an outcome at once, so that an interruption loses no finished work."""
+def record(run: Run, supervisor: Supervisor, stage: str, instance: Instance, problem: str, outcome: Outcome) -> Result:
+    """Stores an outcome at once, so that an interruption loses no finished work. The machine's faults stay out."""
     result = Result(
         kernel=instance.name,
         problem=problem,
@@ -73,13 +115,19 @@ def record(run: Run, device: str, stage: str, instance: Instance, problem: str, 
         time_us=outcome.time_us,
         noise=outcome.noise,
         samples_us=[round(sample, 3) for sample in outcome.samples_us],
-        detail=outcome.detail if is_failure(outcome.status) else "",
+        sensors=outcome.sensors,
+        detail="" if outcome.status == OK else outcome.detail,
+        trial=asdict(outcome.trial) if outcome.trial else None,
         stage=stage,
-        device=device,
-        protocol=run.protocol,
+        device=supervisor.device,
+        bus=supervisor.bus,
+        harness=run.harness,
+        protocol=run.policy.protocol,
         run=run.name,
-        timeout_s=run.settings["compile" if outcome.status == "compile_timeout" else "benchmark"]["timeout_s"],
+        retiming=run.retiming,
+        timeout_s=run.timeout_for(outcome.status),
         recorded=time.time(),
     )
-    run.store.add_result(run.build_of(instance), result)
+    if result.status not in INCONCLUSIVE:
+        run.store.add_result(run.build_of(instance), result)
     return result

@@ -1,160 +1,184 @@
-"""Runs candidates through a worker process, and turns whatever happens to it into a status."""
+"""Runs candidates on a leased device, and tells their failures from the machine's."""
 
 import contextlib
-import math
-import multiprocessing
-import signal
-import statistics
-import subprocess
+import random
 import sys
-from dataclasses import dataclass, field
+import time
+from dataclasses import replace
 from types import TracebackType
 from typing import Any, Self
 
-from tiletune.bench.device import DeviceError
+from tiletune.bench.device import Card, KernelError
 from tiletune.bench.harness import Harness
+from tiletune.bench.outcome import Outcome
+from tiletune.bench.process import WorkerProcess
+from tiletune.bench.setup import Trial
 from tiletune.bench.worker import Candidate
-from tiletune.ops import OPS
+from tiletune.errors import InputError, MachineError
+from tiletune.lease import leased
+from tiletune.ops import OPS, is_possible_time
 from tiletune.ops.base import Case
+from tiletune.policy import Policy
 from tiletune.problem import Problem
-from tiletune.store import OK, is_failure
+from tiletune.store import DEFERRED, IMPOSSIBLE_TIME, OK
 from tiletune.targets import find_target
+from tiletune.targets.clocks import pinned_clocks
+from tiletune.targets.sensors import Sensors
 
 _SHORTEST_LAUNCH_SECONDS = 1e-5  # which bounds the size of a graph
-_WORKER_COMMAND = (sys.executable, "-c", "from tiletune.bench.worker import main; main()")
-
-
-class WorkerLostError(Exception):
-    def __init__(self, status: str, detail: str) -> None:
-        super().__init__(detail)
-        self.status = status
-
-
-@dataclass
-class Outcome:
-    status: str
-    detail: str = ""
-    samples_us: list[float] = field(default_factory=list)
-
-    @property
-    def time_us(self) -> float | None:
-        return statistics.median(self.samples_us) if self.status == OK and self.samples_us else None
-
-    @property
-    def noise(self) -> float | None:
-        """The median's relative standard error, from the median absolute deviation, which outliers do not sway."""
-        if self.time_us is None or len(self.samples_us) < 3:
-            return None
-        deviation = statistics.median(abs(sample - self.time_us) for sample in self.samples_us)
-        return 1.858 * deviation / math.sqrt(len(self.samples_us)) / self.time_us
+_PAUSES = (0, 0, 2)  # seconds before each try of a call that the machine fails
+_LEAST_SETUP_TIMEOUT = 600
+_SENSOR_SECONDS = 0.1  # they change no faster, and reading them takes longer than a short sample
 
 
 class Supervisor:
     """After any failure the worker is replaced, since a bad kernel may have spoilt the inputs or the context."""
 
-    def __init__(self, harness: Harness, timeout: float) -> None:
-        self._harness, self._timeout = harness, timeout
-        self.target = find_target(harness.target)
-        self._process: subprocess.Popen[bytes] | None = None
-        self._loaded: tuple[Case, int] | None = None
+    def __init__(self, harness: Harness, policy: Policy, stage: str = "") -> None:
+        self._harness, self.policy, self.target = harness, policy, find_target(harness.target)
+        # Even with a seed, one stage's inputs are new to the next.
+        self._seeds = random.Random(None if policy.data_seed is None else f"{policy.data_seed} {stage}")
+        self._worker: WorkerProcess | None = None
+        self._trial: Trial | None = None
         self._vendor: str | None = None
+        self._readings: tuple[float, dict[str, float]] = (0, {})
 
     def __enter__(self) -> Self:
-        with contextlib.ExitStack() as undo:
-            undo.callback(self._stop)
-            self._start()
-            undo.pop_all()
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._stop)
+            cards = self._usable(self._connect())
+            self._card = cards[0]
+            if self._card.bus:
+                lease = stack.enter_context(leased([card.bus for card in cards]))
+                stack.enter_context(pinned_clocks(self.target, lease, self.policy.pin_clocks))
+                stack.callback(self._stop)  # before the device goes to another job
+                self._card = next(card for card in cards if card.bus == lease.bus)
+            self.device, self.bus = self._card.name, self._card.bus
+            self._sensors = Sensors(self.target, self.bus)
+            self._prepare("open", self._card)
+            self._exit = stack.pop_all()
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._stop()
+        self._exit.close()
 
     def open_vendor(self) -> str:
         """Returns the vendor library's name, or says that it is absent and why."""
-        self._vendor, reasons = self._call("open_vendor")
+        self._vendor, reasons = self._prepare("open_vendor")
         why = "; ".join(f"{library}: {reason}" for library, reason in reasons.items()) or "the emulator has none"
         return self._vendor or f"absent ({why})"
 
     def vendor_for(self, problem: Problem) -> Candidate | None:
         if self._vendor is None:
             return None
-        return Candidate(self._vendor, self._harness.vendors[self._vendor], f"vendor_{problem.variant}")
+        return Candidate(self._vendor, self._harness.vendors[self._vendor], f"vendor_{problem.variant}", True)
 
-    def load(self, case: Case, sample_seconds: float = 0) -> None:
-        """The number of launches in a sample depends on the problem alone, so all candidates share its overhead."""
-        floor_seconds = OPS[case.problem.op].floor_seconds(case.problem, self.target)
-        launches = round(sample_seconds / max(floor_seconds, _SHORTEST_LAUNCH_SECONDS))
-        self._loaded = case, 1 if self.target.emulated else max(launches, 1)
-        if self._process is None:
-            self._start()
-        else:
-            self._call("load", *self._loaded)
+    def load(self, case: Case, sample_seconds: float = 0, screening: bool = False) -> None:
+        """Makes fresh inputs. Those that are timed are the user's kind, but zeros would verify nothing."""
+        policy, trial = self.policy, Trial(case, self._seeds.getrandbits(53))
+        if sample_seconds:
+            # The number of launches depends on the problem alone, so all candidates share a sample's overhead.
+            floor_seconds = OPS[case.problem.op].floor_seconds(case.problem, self.target)
+            launches = policy.launches or round(sample_seconds / max(floor_seconds, _SHORTEST_LAUNCH_SECONDS))
+            trial = replace(trial, data=policy.data, launches=max(launches, policy.code_copies))
+        if screening:
+            elements = policy.verify_elements if isinstance(policy.verify_elements, int) else None
+            trial = replace(trial, elements=elements, bounds_check=policy.bounds_check)
+        self.load_trial(trial)
+
+    def load_trial(self, trial: Trial) -> None:
+        self._trial = None
+        self._with_retries("load", trial)
+        self._trial = trial
 
     def verify(self, candidate: Candidate) -> Outcome:
-        try:
-            outcome = Outcome(*self._call_for_candidate("verify", candidate))
-        except WorkerLostError as error:
-            outcome = Outcome(error.status, str(error))
-        if is_failure(outcome.status):
-            self._stop()
+        outcome = Outcome(OK)
+        if answer := self._try("verify", candidate, outcome):
+            outcome.status, outcome.detail = answer
         return outcome
 
     def add_sample(self, candidate: Candidate, outcome: Outcome) -> None:
         """Times a candidate once more, unless it has failed."""
-        if outcome.status == OK:
-            try:
-                outcome.samples_us.append(self._call_for_candidate("sample", candidate))
-            except WorkerLostError as error:
-                outcome.status, outcome.detail = error.status, str(error)
+        if outcome.status != OK or (time_us := self._try("sample", candidate, outcome)) is None:
+            return
+        assert self._trial is not None
+        if not is_possible_time(time_us, self._trial.case.problem, self.target):
+            outcome.status = IMPOSSIBLE_TIME
+            outcome.detail = f"the timer gave {time_us:g} us, which no {self.target.architecture} could reach"
+            return
+        outcome.samples_us.append(time_us)
+        if time.monotonic() > self._readings[0] + _SENSOR_SECONDS:
+            self._readings = time.monotonic(), self._sensors.read()
+        outcome.sensors = self._readings[1]
+        if self.policy.cool_down:
+            time.sleep(self.policy.cool_down * self._trial.launches * time_us / 1e6)
 
-    def _call_for_candidate(self, method: str, candidate: Candidate) -> Any:
-        if self._process is None:
-            try:
-                self._start()
-            except WorkerLostError as error:  # no candidate has run yet, so none is to blame
-                raise OSError(f"the benchmark worker cannot start: {error}") from None
-        return self._call(method, candidate, timeout=self._timeout)
+    def _usable(self, cards: list[Card]) -> list[Card]:
+        """Those of the first one's model, since times from two models do not compare."""
+        fitting = [card for card in cards if card.architecture == self.target.architecture]
+        if not fitting:
+            found = ", ".join(card.architecture for card in cards) or "none"
+            raise InputError(f"the target is {self.target.name}, but the visible GPUs are: {found}.")
+        return [card for card in fitting if card.name == fitting[0].name]
 
-    def _start(self) -> None:
-        self._connection, theirs = multiprocessing.Pipe()
-        with theirs:
-            self._process = subprocess.Popen(
-                [*_WORKER_COMMAND, str(theirs.fileno())], pass_fds=[theirs.fileno()], stdout=sys.stderr.fileno()
-            )
-        self.device: str = self._call("open", self._harness)
-        if self._vendor:
-            self._call("open_vendor")
-        if self._loaded:
-            self._call("load", *self._loaded)
-
-    def _call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
-        assert self._process is not None
+    def _try(self, method: str, candidate: Candidate, outcome: Outcome) -> Any:
+        """Returns the worker's answer, or else writes into `outcome` what kept it."""
         try:
-            self._connection.send((method, arguments))
-            if not self._connection.poll(timeout):
+            return self._with_retries(method, candidate)
+        except KernelError as error:
+            outcome.status, outcome.detail, outcome.trial = error.status, error.detail, self._trial
+        except MachineError as error:
+            self._restart()  # raises if the machine fails without this candidate too
+            outcome.status, outcome.detail = DEFERRED, str(error)
+        return None
+
+    def _with_retries(self, method: str, argument: Candidate | Trial) -> Any:
+        for pause in _PAUSES:
+            time.sleep(pause)
+            try:
+                if self._worker is None:
+                    self._restart()
+                return (
+                    self._run(method, argument) if isinstance(argument, Candidate) else self._prepare(method, argument)
+                )
+            except MachineError as error:
                 self._stop()
-                raise WorkerLostError("timeout", f"no answer within {timeout:g} s")
-            answer = self._connection.recv()
-        except (EOFError, ConnectionError):
-            code = self._process.wait()
-            self._stop()
-            if code == -signal.SIGKILL:
-                raise OSError("the benchmark worker was killed, perhaps for lack of memory") from None
-            raise WorkerLostError(
-                "crash", signal.strsignal(-code) or "" if code < 0 else f"exit status {code}"
-            ) from None
-        if isinstance(answer, DeviceError):
-            self._stop()
-            raise WorkerLostError("crash", str(answer))
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+                print(f"The machine failed: {error}", file=sys.stderr, flush=True)
+                failure = error
+        raise failure
+
+    def _run(self, method: str, candidate: Candidate) -> Any:
+        assert self._worker is not None
+        try:
+            return self._worker.call(method, candidate, timeout=self.policy.timeout_s)
+        except KernelError:
+            self._restart()  # a kernel is only blamed if the device still runs the reference
+            raise
+
+    def _prepare(self, method: str, *arguments: Any) -> Any:
+        """No candidate takes part in such a call, so none is to blame."""
+        assert self._worker is not None
+        try:
+            return self._worker.call(method, *arguments, timeout=max(self.policy.timeout_s, _LEAST_SETUP_TIMEOUT))
+        except KernelError as error:
+            raise MachineError(f"the device failed with no candidate on it: {error.detail}") from None
+
+    def _connect(self) -> list[Card]:
+        self._worker = WorkerProcess()
+        return list(self._prepare("connect", self._harness, self.policy))
+
+    def _restart(self) -> None:
+        self._stop()
+        self._connect()
+        self._prepare("open", self._card)
+        if self._vendor:
+            self._prepare("open_vendor")
+        if self._trial:
+            self._prepare("load", self._trial)
 
     def _stop(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
-            self._connection.close()
-            self._process = None
+        if self._worker is not None:
+            self._worker.stop()
+            self._worker = None

@@ -1,23 +1,27 @@
 """The process that runs candidates, and may die of them. bench/supervisor.py starts it and calls its methods."""
 
+import contextlib
 import ctypes as c
 import math
 import os
+import shutil
 import sys
+import tempfile
+from collections.abc import Iterator
 from functools import cache
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from tiletune import abi
-from tiletune.bench.device import Device, DeviceError, TooLargeError, load_globally
+from tiletune.bench.device import Card, Device, KernelError, Launch, Prelude, TooLargeError, load_globally
 from tiletune.bench.harness import Harness
-from tiletune.bench.setup import Setup
-from tiletune.errors import InputError
+from tiletune.bench.setup import Setup, Trial
+from tiletune.bench.workspace import Workspace
+from tiletune.errors import InputError, MachineError
 from tiletune.ops import OPS
-from tiletune.ops.base import Case
+from tiletune.policy import Policy
 from tiletune.store import OK, UNSUPPORTED
-
-_ROTATED_BYTES = 256 << 20
+from tiletune.targets import MIB
 
 
 class Candidate(NamedTuple):
@@ -26,22 +30,26 @@ class Candidate(NamedTuple):
     name: str
     module: str
     symbol: str | None
+    yardstick: bool = False  # the vendor's, which never ships
 
 
 _launcher, _dispatcher = cache(abi.load_launcher), cache(abi.Dispatcher)
 
 
 class Worker:
-    _setup: Setup | None = None
-    _workspace = _workspace_bytes = 0
+    _setup: Setup
 
-    def open(self, harness: Harness) -> str:
-        """Returns the name of the device and its driver."""
-        self._harness, self._device = harness, Device(harness)
+    def connect(self, harness: Harness, policy: Policy) -> list[Card]:
+        self._harness, self._policy, self._device = harness, policy, Device(harness)
+        return self._device.cards
+
+    def open(self, card: Card) -> None:
+        self._device.open(card)
         self._recordings: dict[Candidate, c.c_void_p] = {}
-        self._eviction_bytes = 2 * self._device.target.cache_bytes
-        self._eviction = self._zeros(self._eviction_bytes + 1)
-        return self._device.name
+        self._workspace, self._loaded = Workspace(self._device), contextlib.ExitStack()
+        self._prelude, evicted = Prelude(), 2 * self._device.target.cache_bytes
+        if self._policy.cache == "cold":
+            self._prelude = Prelude(self._device.allocate(evicted + 1, 0), evicted // 16)
 
     def open_vendor(self) -> tuple[str | None, dict[str, str]]:
         """Returns the best vendor library that loads, and why those before it do not."""
@@ -56,75 +64,85 @@ class Worker:
                 return library, reasons
         return None, reasons
 
-    def load(self, case: Case, launches: int) -> None:
-        """Makes fresh inputs and their reference, for timings of `launches` launches each."""
-        self._unload()
-        target, op = self._device.target, OPS[case.problem.op]
-        rotated = max(_ROTATED_BYTES, 3 * target.cache_bytes)
-        self._launches, self._setup = launches, Setup(self._device, case)
-        reference = _launcher(self._harness.module, f"reference_{case.problem.variant}")
-        self._setup.fill(reference, copies=min(launches, 1 + math.ceil(rotated / op.least_bytes(case.problem))))
+    def load(self, trial: Trial) -> None:
+        """Makes the inputs and their reference."""
+        self._loaded.close()
+        problem = trial.case.problem
+        rotated = self._policy.rotating_mib * MIB if self._policy.cache == "cold" else 0
+        copies = min(trial.launches, 1 + math.ceil(rotated / OPS[problem.op].least_bytes(problem)))
+        self._setup = Setup(self._device, trial, copies)
+        self._loaded.callback(self._setup.free)
+        self._loaded.callback(self._forget_recordings)
+        self._setup.fill(_launcher(self._harness.module, f"reference_{problem.variant}"))
 
     def verify(self, candidate: Candidate) -> tuple[str, str]:
-        """Returns a status, and either what is wrong or the name of the kernel that ran."""
-        assert self._setup is not None
+        """Returns a status, and the name of the kernel that ran."""
         launcher, args = self._resolve(candidate), self._setup.args()
         if launcher is None or not launcher.supports(args):
             return UNSUPPORTED, ""
-        self._reserve_workspace(needed := launcher.workspace(args))
-        if needed:  # so that no kernel passes on what another left there
-            self._device.call("set", self._workspace + abi.COUNTER_BYTES, 0xFF, needed - abi.COUNTER_BYTES)
-        self._setup.poison_output()
-        self._device.call("run", c.byref(launcher), c.byref(args), self._workspace)
-        fault = self._setup.judge()
-        if needed and self._device.read(self._workspace, abi.COUNTER_BYTES) != bytes(abi.COUNTER_BYTES):
-            fault = "the workspace's counters were not left zero"
-        return ("wrong", fault) if fault else (OK, launcher.name.decode())
+        needed = launcher.workspace(args)
+        if needed > self._policy.max_workspace_mib * MIB and not candidate.yardstick:
+            return UNSUPPORTED, "it needs more workspace than benchmark.max_workspace_mib"
+        if needed > self._workspace.size:
+            self._forget_recordings()  # they point into the old one
+            self._workspace.grow(needed)
+        with self._judged(needed):
+            self._device.call("run", c.byref(launcher), c.byref(args), self._workspace.address(needed))
+        return OK, launcher.name.decode()
 
     def sample(self, candidate: Candidate) -> float:
-        """Microseconds per launch, by the device's timer."""
-        assert self._setup is not None
+        """Microseconds per launch."""
         milliseconds = c.c_float()
-        if candidate not in self._recordings:
-            launcher, recording = self._resolve(candidate), c.c_void_p()
-            assert launcher is not None
-            blocks = (abi.Args * self._launches)(*map(self._setup.args, range(self._launches)))
-            self._reserve_workspace(launcher.workspace(blocks[0]))
-            self._device.call("record", c.byref(launcher), blocks, self._launches, self._workspace, c.byref(recording))
-            self._recordings[candidate] = recording
-            if not self._device.target.emulated:  # the first replay uploads the graph
-                self._device.call("replay", recording, None, 0, c.byref(milliseconds))
-        self._device.call(
-            "replay", self._recordings[candidate], self._eviction, self._eviction_bytes, c.byref(milliseconds)
-        )
-        return 1000 * milliseconds.value / self._launches
+        recording = self._recordings.get(candidate) or self._record(candidate)
+        self._device.call(f"time_on_{self._policy.timer}", recording, c.byref(self._prelude), c.byref(milliseconds))
+        return 1000 * milliseconds.value / self._setup.trial.launches
 
-    def _resolve(self, candidate: Candidate) -> abi.Launcher | None:
-        assert self._setup is not None
+    def _record(self, candidate: Candidate) -> c.c_void_p:
+        launchers = [found for copy in range(self._policy.code_copies) if (found := self._resolve(candidate, copy))]
+        # Counting down leaves the last launch with the copy that is judged, so what the others left behind shows.
+        launches = [
+            Launch(c.pointer(launchers[turn % len(launchers)]), self._setup.args(turn % self._setup.copies))
+            for turn in reversed(range(self._setup.trial.launches))
+        ]
+        needed, recording = launchers[0].workspace(self._setup.args()), c.c_void_p()
+        if needed > self._workspace.size:  # this worker has replaced the one that verified it
+            self._forget_recordings()
+            self._workspace.grow(needed)
+        block = (Launch * len(launches))(*launches)
+        self._device.call("record", block, len(launches), self._workspace.address(needed), c.byref(recording))
+        self._recordings[candidate] = recording
+        # The first replay uploads the graph. It also shows that the timed work alone gives the result.
+        with (
+            contextlib.nullcontext() if candidate.yardstick else self._judged(needed, "when replayed as it is timed, ")
+        ):
+            self._device.call("replay", recording)
+        for _ in range(self._policy.warm_ups):
+            self._device.call("replay", recording)
+        return recording
+
+    @contextlib.contextmanager
+    def _judged(self, needed: int, occasion: str = "") -> Iterator[None]:
+        self._workspace.reset(needed)
+        self._setup.reset_output()
+        yield
+        if fault := self._workspace.judge(needed, self._setup.trial.bounds_check) or self._setup.judge():
+            raise KernelError("wrong", occasion + fault)
+
+    def _resolve(self, candidate: Candidate, copy: int = 0) -> abi.Launcher | None:
+        module = _code_copy(candidate.module, copy) if copy else candidate.module
         if candidate.symbol:
-            return _launcher(candidate.module, candidate.symbol)
-        return _dispatcher(candidate.module).select(self._setup.case.problem.op, self._setup.args())
-
-    def _zeros(self, size: int) -> int:
-        address = self._device.allocate(size)
-        self._device.call("set", address, 0, size)
-        return address
-
-    def _reserve_workspace(self, size: int) -> None:
-        if size > self._workspace_bytes:
-            self._forget_recordings()  # they point into the old one
-            self._device.call("free", self._workspace)
-            self._workspace = self._workspace_bytes = 0
-            self._workspace, self._workspace_bytes = self._zeros(size), size
+            return _launcher(module, candidate.symbol)
+        return _dispatcher(module).select(self._setup.trial.case.problem.op, self._setup.args())
 
     def _forget_recordings(self) -> None:
         while self._recordings:
             self._device.call("forget", self._recordings.popitem()[1])
 
-    def _unload(self) -> None:
-        self._forget_recordings()
-        if self._setup:
-            self._setup.free()
+
+@cache
+def _code_copy(module: str, number: int) -> str:
+    """The loader takes another file for another module, whose code gets another place on the device."""
+    return str(shutil.copy(module, tempfile.mkdtemp(suffix=f"-{number}")))
 
 
 def serve(connection: Connection) -> None:
@@ -136,8 +154,10 @@ def serve(connection: Connection) -> None:
             return
         try:
             connection.send(getattr(worker, method)(*arguments))
-        except (DeviceError, TooLargeError, InputError) as error:
+        except (KernelError, TooLargeError, InputError, MachineError) as error:
             connection.send(error)
+        except (OSError, MemoryError) as error:
+            connection.send(MachineError(f"the benchmark worker failed: {error!r}"))
 
 
 def main() -> None:

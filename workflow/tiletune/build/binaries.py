@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tiletune.build.codegen import instance_source
-from tiletune.build.toolchain import CompileError, Toolchain
-from tiletune.errors import InputError
+from tiletune.build.command import CompileError, CompilerKilledError
+from tiletune.build.toolchain import Toolchain
+from tiletune.errors import InputError, MachineError
 from tiletune.files import Json, digest
 from tiletune.problem import Instance
 from tiletune.run import Run
@@ -33,38 +34,52 @@ def compile_text(toolchain: Toolchain, source: str, object_file: Path, timeout: 
     return object_file
 
 
-def compile_shard(run: Run, picks: list[Json], sources: dict[str, str]) -> Json:
+def compile_shard(run: Run, picks: list[Json], sources: dict[str, str], last_try: bool) -> Json:
+    """A kernel that the host has no memory for fails the job. On its last try, it is left for a later run instead."""
     instances = [Instance(**pick["instance"]) for pick in picks]
-    missing = [instance for instance in instances if not run.stored_binary(run.build_of(instance), instance.name)]
+    missing = [instance for instance in instances if not run.usable_binary(run.build_of(instance), instance.name)]
     for instance in missing:
         if Path(sources[instance.name]).read_text(encoding="utf-8") != instance_source(instance, run.target):
             raise InputError(
                 f"{sources[instance.name]} was edited. Edit the kernel's headers instead, and run with -R codegen."
             )
+    if missing:
+        run.toolchain.require_same_version()
+    deferred: dict[str, str] = {}
     for _, group in itertools.groupby(sorted(missing, key=run.build_of), key=run.build_of):
         family = list(group)
         for first in range(0, len(family), BATCH):
-            _compile_batch(run, family[first : first + BATCH], sources)
-    return {"compiled": len(missing), "picks": picks}
+            deferred |= _compile_batch(run, family[first : first + BATCH], sources)
+    if deferred and not last_try:
+        raise MachineError(next(iter(deferred.values())))
+    return {
+        "compiled": len(missing) - len(deferred),
+        "picks": [
+            pick | {"deferred": deferred[name]} if (name := pick["instance"]["name"]) in deferred else pick
+            for pick in picks
+        ],
+    }
 
 
-def _compile_batch(run: Run, batch: list[Instance], sources: dict[str, str]) -> None:
+def _compile_batch(run: Run, batch: list[Instance], sources: dict[str, str]) -> dict[str, str]:
+    """Returns the kernels whose compiler was killed, with the cause."""
     build = run.build_of(batch[0])
     module = f"modules/{digest([instance.name for instance in batch])}.so"
     source = "\n".join(Path(sources[instance.name]).read_text(encoding="utf-8") for instance in batch)
     timeout = run.settings["compile"]["timeout_s"]
     try:
         build_module(run.toolchain, source, run.store.folder(build) / module, timeout)
-    except CompileError as error:
-        if len(batch) == 1:
-            run.store.add_binary(build, Binary(batch[0], run.name, error.status, "", str(error), timeout))
-            return
-        # One bad kernel must not fail its neighbours.
-        for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
-            _compile_batch(run, half, sources)
+    except (CompileError, CompilerKilledError) as error:
+        if len(batch) > 1:  # one bad kernel must not fail its neighbours, and fewer need less memory
+            half = len(batch) // 2
+            return _compile_batch(run, batch[:half], sources) | _compile_batch(run, batch[half:], sources)
+        if isinstance(error, CompilerKilledError):
+            return {batch[0].name: str(error)}
+        run.store.add_binary(build, Binary(batch[0], run.name, error.status, "", str(error), timeout))
     else:
         for instance in batch:
             run.store.add_binary(build, Binary(instance, run.name, OK, module, "", timeout))
+    return {}
 
 
 @dataclass(frozen=True)
@@ -100,6 +115,7 @@ def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[s
         return None
 
     distinct = sorted(set(instances))
+    run.toolchain.require_same_version()
     with ThreadPoolExecutor(threads) as pool:
         return {
             instance.name: error for instance, error in zip(distinct, pool.map(build, distinct), strict=True) if error

@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from tiletune.cli import library, merge, search, select, tuning
-from tiletune.jobs import errors_as_messages
+from tiletune.cli import library, merge, run, search, select, store, tuning
+from tiletune.job import errors_as_messages
 
 app = typer.Typer(
     help="Tunes GPU kernels into a verified library.",
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(tuning.run)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run.run)
 app.command()(tuning.init)
 app.command()(tuning.doctor)
 app.command()(tuning.shapes)
@@ -26,6 +26,8 @@ app.command()(library.overrides)
 app.command()(library.rollback)
 app.command()(merge.merge)
 app.command()(select.select)
+app.command()(store.repro)
+app.command()(store.trim)
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from tiletune.bench.compare import compare as compare_library
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
 from tiletune.build.toolchain import find_toolchain
-from tiletune.cli.output import SHAPE_COLUMNS, say, shape_of, write_row
+from tiletune.cli.output import SHAPE_COLUMNS, say, say_device, shape_of, write_row
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.formats.overrides import override_lines
@@ -25,7 +25,7 @@ from tiletune.library.logic import Logic, read_library
 from tiletune.library.manifest import read_manifest
 from tiletune.library.versions import Versions
 from tiletune.paths import library_link, local_or_packaged
-from tiletune.store import OK, Store, is_failure
+from tiletune.store import OK, UNSUPPORTED, Store
 
 LibraryOption = Annotated[Path | None, typer.Option(help="By default library/<the config's target>.")]
 
@@ -44,22 +44,20 @@ def compare(
     """Verify a library and time it against the vendor's: tiletune compare layers.csv --library library/sm_90"""
     config, problems = Config(), read_shapes([local_or_packaged(str(shapes))])
     library = library or _default_library()
-    target, settings = read_library(library).target, config.values["benchmark"]
+    target = read_library(library).target
     with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
         toolchain = find_toolchain(target, config.compiler(target))
         harness = build_harness(toolchain, Store(config.values["store"], target.name))
 
-    with Supervisor(harness, settings["timeout_s"]) as supervisor:
-        say(f"Device: {supervisor.device}{', whose times say nothing about a GPU' if target.emulated else ''}.")
+    with Supervisor(harness, config.policy(target)) as supervisor:
+        say_device(supervisor.device, target)
         say(f"Vendor library: {supervisor.open_vendor()}.")
         write_row((*SHAPE_COLUMNS, "kernel", "time_us", "vendor_us"))
-        rows = [
-            _write_comparison(row) for row in compare_library(supervisor, library, problems, settings["final_samples"])
-        ]
+        rows = [_write_comparison(row) for row in compare_library(supervisor, library, problems)]
     if speedups := [row.vendor_us / row.ours.time_us for row in rows if row.vendor_us and row.ours.time_us]:
         mean = statistics.geometric_mean(speedups)
         say(f"{mean:.3f} times the vendor's speed, in geometric mean of {len(speedups)} problems.")
-    if any(is_failure(row.ours.status) for row in rows):
+    if any(row.ours.status not in (OK, UNSUPPORTED) for row in rows):
         raise typer.Exit(1)
 
 

@@ -10,9 +10,9 @@ from tiletune.cli.output import say, write_row
 from tiletune.errors import InputError
 from tiletune.formats.axes_table import AxesTable, read_axes_table
 from tiletune.formats.schemas import defaults, load_schema
-from tiletune.jobs import MOST_ROUNDS
 from tiletune.search.coverage import Coverage
 from tiletune.search.grid import Grid
+from tiletune.shards import MOST_ROUNDS
 
 Budget = Annotated[int, typer.Option(min=0, help="The number of rows to choose.")]
 Seed = Annotated[int, typer.Option(min=0)]

@@ -1,6 +1,5 @@
-"""The commands that prepare and start a run."""
+"""The commands that prepare a run."""
 
-import os
 import signal
 import sys
 from collections import Counter
@@ -21,14 +20,7 @@ from tiletune.paths import WORKFLOW, local_or_packaged
 from tiletune.problem import Variant
 from tiletune.space.enumeration import FIXED_BUT, enumerate_variant, why_missing
 from tiletune.space.reading import read_space
-
-
-def run(context: typer.Context) -> None:
-    """Run the pipeline here, with Snakemake's arguments: tiletune run daily --cores 8 --config target=gfx942"""
-    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    os.execv(
-        sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile"), *context.args]
-    )
+from tiletune.targets.host import default_target, installed_architectures
 
 
 def init() -> None:
@@ -51,9 +43,9 @@ def doctor() -> None:
             else ("missing", missing_compiler(target))
         )
         write_row((target.platform.program, *found))
-    for architecture in targets.installed_architectures():
+    for architecture in installed_architectures():
         write_row(("gpu", "found" if architecture in targets.TARGETS else "unsupported", architecture))
-    write_row(("default target", "found", targets.default_target()))
+    write_row(("default target", "found", default_target()))
 
 
 def shapes(

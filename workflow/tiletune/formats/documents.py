@@ -14,18 +14,35 @@ import yaml
 
 from tiletune.errors import InputError
 from tiletune.files import Json
+from tiletune.formats.limits import MOST_BYTES, MOST_DEPTH, MOST_SETTINGS_BYTES, check_aliases, check_depth, too_deep
 from tiletune.formats.text import read_bytes, read_text
 
 _MESSAGEPACK = (".msgpack", ".dat")
 SUFFIXES = (".yaml", ".yml", ".json", *_MESSAGEPACK)
 
 
-class _Loader(yaml.CSafeLoader):
+class _BoundedLoader(yaml.CSafeLoader):
+    """libyaml's composer recurses without a limit, but calls these two on its way."""
+
+    depth = 0
+
+    def descend_resolver(self, *_: object) -> None:
+        self.depth += 1
+        if self.depth > MOST_DEPTH + 1:
+            raise RecursionError
+
+    def ascend_resolver(self) -> None:
+        self.depth -= 1
+
+
+class _Loader(_BoundedLoader):
     """Leaves dates as text, and refuses a repeated key where PyYAML would keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key must be a single word", problem_mark=key.start_mark)
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} appears twice", problem_mark=key.start_mark)
             seen.add(str(key.value))
@@ -59,36 +76,61 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-@_without_garbage_collection()
-def read_document(path: Path, foreign_mark: str | None = None) -> Any:
-    """YAML that holds `foreign_mark` is read as its own tool would read it, so that it can be written back."""
-    if path.suffix.lower() in _MESSAGEPACK:
-        try:
-            return msgpack.unpackb(read_bytes(path), strict_map_key=False)
-        except (ValueError, TypeError):
-            raise InputError(f"{path}: this is not a whole MessagePack file.") from None
+def read_settings(path: Path) -> Any:
+    """A file that people type."""
+    return read_document(path, limit=MOST_SETTINGS_BYTES)
 
+
+@_without_garbage_collection()
+def read_document(path: Path, foreign_mark: str | None = None, limit: int = MOST_BYTES) -> Any:
+    """YAML that holds `foreign_mark` is read as its own tool would read it, so that it can be written back."""
+    suffix = path.suffix.lower()
+    try:
+        if suffix in (".json", *_MESSAGEPACK):
+            document = _json(path, read_text(path, limit)) if suffix == ".json" else _messagepack(path, limit)
+            check_depth(path, document)
+        else:
+            text = read_text(path, limit)
+            document = _yaml(path, text, _BoundedLoader if foreign_mark and foreign_mark in text else _Loader)
+    except (RecursionError, msgpack.StackError):
+        raise too_deep(path) from None
+    except (ValueError, TypeError) as error:
+        cause = "this is not a whole MessagePack file" if suffix in _MESSAGEPACK else str(error).partition(";")[0]
+        raise InputError(f"{path}: {cause}.") from None
+    return {} if document is None else document
+
+
+def _messagepack(path: Path, limit: int) -> Any:
+    return msgpack.unpackb(read_bytes(path, limit), strict_map_key=False)
+
+
+def _json(path: Path, text: str) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> Json:
         for key, count in Counter(key for key, _ in pairs).items():
             if count > 1:
                 raise InputError(f"{path}: the key {key!r} appears twice.")
         return dict(pairs)
 
-    text = read_text(path)
     try:
-        if path.suffix.lower() == ".json":
-            document = json.loads(text, object_pairs_hook=without_repeats)
-        else:
-            document = yaml.load(text, yaml.CSafeLoader if foreign_mark and foreign_mark in text else _Loader)
+        return json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         raise _syntax_error(path, text, error.lineno, error.msg) from None
+
+
+def _yaml(path: Path, text: str, kind: type[_BoundedLoader]) -> Any:
+    loader = kind(text)
+    try:
+        if (root := loader.get_single_node()) is None:
+            return None
+        if "&" in text and "*" in text:
+            check_aliases(path, root)
+        return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(
             path, text, error.problem_mark.line + 1 if error.problem_mark else 1, error.problem
         ) from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}.") from None
-    return {} if document is None else document
 
 
 @_without_garbage_collection()

@@ -85,8 +85,8 @@ def _explain(error: Any) -> str:
     if error.validator == "additionalProperties":
         known = error.schema["properties"]
         key = next(key for key in value if key not in known)
-        return f"unknown key {_place([*path, key])!r} (set to {value[key]!r}). {nearest_name(key, known)}"
-    subject = f"{_place(path)!r} is {value!r}" if path else f"the file holds {str(value)[:60]!r}"
+        return f"unknown key {_place([*path, key])!r} (set to {value[key]!r:.200}). {nearest_name(key, known)}"
+    subject = f"{_place(path)!r} is {value!r:.200}" if path else f"the file holds {str(value)[:60]!r}"
     if error.validator == "type":
         return f"{subject}, but must be {' or '.join(_TYPE_WORDS[name] for name in _types(error.schema))}."
     if error.validator in ("pattern", "anyOf"):

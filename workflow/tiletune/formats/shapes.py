@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tiletune.errors import InputError, nearest_name
+from tiletune.formats.limits import MOST_PROBLEMS
 from tiletune.formats.sheet import Cells, Sheet, real_number, whole_number
 from tiletune.problem import DTYPE_BYTES, FULL_ALIGNMENT, Problem, alignment_of
 
@@ -28,6 +29,8 @@ def read_shapes(paths: Iterable[Path], dtype: str | None = None) -> Counter[Prob
     for path in paths:
         for _, problem, count in shape_rows(shape_sheet(path), dtype):
             calls[problem] += count
+            if len(calls) > MOST_PROBLEMS:
+                raise InputError(f"{path}: more distinct problems than the limit of {MOST_PROBLEMS:,}.")
     return calls
 
 

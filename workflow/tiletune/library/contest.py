@@ -1,12 +1,13 @@
 """What a final comparison means for a row. Both the benchmark stage and the merge go by this."""
 
-import math
+from dataclasses import replace
 
 from tiletune.files import Json
 from tiletune.library.logic import Row
+from tiletune.ops import is_possible_time
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
-from tiletune.store import OK, TIMING_PROTOCOL
+from tiletune.store import OK
 
 
 def card_of(device: str) -> str:
@@ -17,39 +18,47 @@ def why_stale(row: Row, run: Run, device: str) -> str | None:
     """What has changed since the row was timed."""
     if card_of(row.device) != card_of(device):
         return "device"
-    if row.protocol != TIMING_PROTOCOL:
+    if row.protocol != run.policy.protocol:
         return "timing protocol"
     if row.build != run.build_of(row.kernel):
         return "compiler" if row.compiler != run.toolchain.version else "kernel source or flags"
-    return "driver" if row.device != device else None
+    if row.device != device:
+        return "driver"
+    return "timing on demand" if run.retiming else None
 
 
 def verified_rows(run: Run, race: Json, barred: set[str]) -> dict[Instance, Row]:
     """A row for each kernel of a race that verified there, has a real time, and has failed nowhere."""
-    rows = {}
+    rows, problem = {}, Problem(**race["problem"])
     for entry in race["entries"]:
         kernel, result = Instance(**entry["kernel"]), entry["result"]
-        if result["status"] == OK and kernel.name not in barred and 0.001 <= (result["time_us"] or 0) < math.inf:
+        if (
+            result["status"] == OK
+            and kernel.name not in barred
+            and is_possible_time(result["time_us"], problem, run.target)
+        ):
             rows[kernel] = Row(
-                problem=Problem(**race["problem"]),
+                problem=problem,
                 kernel=kernel,
                 time_us=round(result["time_us"], 3),
                 noise=round(result["noise"], 4),
                 vendor_us=race["vendor_us"] and round(race["vendor_us"], 3),
                 run=run.name,
                 device=result["device"],
-                protocol=TIMING_PROTOCOL,
+                protocol=run.policy.protocol,
                 compiler=run.toolchain.version,
                 build=run.build_of(kernel),
             )
     return rows
 
 
-def winner(field: dict[Instance, Row], incumbent: Row | None, min_gain: float) -> Row:
-    """The fastest, unless the incumbent is in the field and not clearly beaten."""
-    fastest = min(field.values(), key=lambda row: (row.time_us, row.kernel))
-    defender = field.get(incumbent.kernel) if incumbent else None
-    return defender if defender and not fastest.clearly_beats(defender, min_gain) else fastest
+def winner(run: Run, field: dict[Instance, Row], incumbent: Row | None) -> Row:
+    """The best, unless the incumbent is in the field and not clearly beaten."""
+    ranked = {key: replace(row, time_us=row.time_us * run.weight(key, row.problem)) for key, row in field.items()}
+    best = min(ranked.values(), key=lambda row: (row.time_us, row.kernel))
+    defender = ranked.get(incumbent.kernel) if incumbent else None
+    holds = defender and not best.clearly_beats(defender, run.settings["merge"]["min_gain"])
+    return field[(defender if defender and holds else best).kernel]
 
 
 def has_regressed(old: Row, new: Row, loss: float) -> bool:

@@ -29,7 +29,7 @@ def merged_logic(run: Run, before: Logic, final: Json) -> Logic:
         if field := verified_rows(run, race, barred):
             waiting = incumbent.challengers if incumbent else ()
             rows[problem] = replace(
-                _unless_unchanged(run, winner(field, incumbent, run.settings["merge"]["min_gain"]), incumbent),
+                _unless_unchanged(run, winner(run, field, incumbent), incumbent),
                 challengers=tuple(kernel for kernel in waiting if kernel.name not in {*race["field"], *barred}),
             )
     return Logic(before.target, rows, run.settings["library"]["distance"])
@@ -49,7 +49,9 @@ def pruned(run: Run, before: Logic, winners: Logic, final: Json) -> Logic:
     if not fields:
         return winners
     costs = {
-        problem: {kernel: run.calls[problem] * row.time_us for kernel, row in field.items()}
+        problem: {
+            kernel: run.calls[problem] * row.time_us * run.weight(kernel, problem) for kernel, row in field.items()
+        }
         for problem, field in fields.items()
     }
     free = {*general_kernels(run.target), *(row.kernel for key, row in winners.rows.items() if key not in fields)}
@@ -64,7 +66,7 @@ def pruned(run: Run, before: Logic, winners: Logic, final: Json) -> Logic:
         if winners.rows[problem].kernel in kept:
             return winners.rows[problem].kernel
         field = {kernel: row for kernel, row in fields[problem].items() if kernel in kept}
-        return winner(field, before.rows.get(problem), min_gain).kernel
+        return winner(run, field, before.rows.get(problem)).kernel
 
     rows = dict(winners.rows)
     for problem, kernel in prune.assign(costs, kept, {key: preferred(key) for key in fields}, loss + noise).items():

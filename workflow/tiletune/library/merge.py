@@ -28,6 +28,7 @@ def merge(run: Run, incumbents: Logic, final: Json, diff_file: Path) -> Json:
             )
         parts, formats = parts_from_store(run, account.after.kernels()), run.settings["library"]["formats"]
         folder = write_version(run.toolchain, account.after, parts, formats, versions.folder)
+        run.store.add_library(versions.link)
         versions.publish(folder, run.name)
     return {"library": str(folder), **account.to_json()}
 

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 
 from tiletune.library.logic import Logic, Row
+from tiletune.ops import is_possible_time
 from tiletune.problem import Problem
+from tiletune.targets import Target
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ def merge_offline(base: Logic, new: Logic, min_gain: float, force: bool) -> Merg
     for problem in sorted(base.rows.keys() & new.rows.keys()):
         held, offered = base.rows[problem], new.rows[problem]
         row, challengers = held, {*held.challengers, *offered.challengers}
-        doubt = _why_undecided(held, offered, min_gain)
+        doubt = _why_undecided(held, offered, min_gain, base.target)
         if offered.kernel == held.kernel:
             row = offered if force else held
         elif force:
@@ -33,9 +35,13 @@ def merge_offline(base: Logic, new: Logic, min_gain: float, force: bool) -> Merg
     return Merged(replace(base, rows=rows), reasons, conflicts)
 
 
-def _why_undecided(held: Row, offered: Row, min_gain: float) -> str | None:
+def _why_undecided(held: Row, offered: Row, min_gain: float, target: Target) -> str | None:
+    if not all(is_possible_time(row.time_us, row.problem, target) for row in (held, offered)):
+        return "a time is beyond the hardware's peak"
     if held.device != offered.device:
         return f"NEW was timed on {offered.device}"
     if held.protocol != offered.protocol:
         return f"NEW was timed by the protocol {offered.protocol}"
+    if "rank_by" in held.protocol:
+        return "they are not ranked by time alone"
     return None if held.clearly_beats(offered, min_gain) or offered.clearly_beats(held, min_gain) else "a tie"

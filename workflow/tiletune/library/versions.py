@@ -1,13 +1,15 @@
 """library/<target> is a link to one of many folders that never change. Moving the link is the only way it does."""
 
+import contextlib
 import os
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
-
-from filelock import FileLock
 
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json, read_json, scratch_name, write_json
 from tiletune.library.logic import LOGIC_FILE
+from tiletune.locks import lock
 
 
 class Versions:
@@ -17,9 +19,16 @@ class Versions:
         self.link, self.folder = link, link.parent / ".versions" / link.name
         self._history_file = self.folder / "history.json"
 
-    def locked(self) -> FileLock:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.folder / "lock")
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        held = lock(self.folder / "lock", wait=True)
+        assert held is not None
+        try:
+            for draft in self.folder.glob(".*/"):  # of a merge that was killed
+                shutil.rmtree(draft)
+            yield
+        finally:
+            os.close(held)
 
     def history(self) -> Json:
         return read_json(self._history_file) if self._history_file.exists() else {"current": None, "entries": []}

@@ -20,7 +20,24 @@ def family_of(instance: Instance) -> Family:
 
 
 def tiling_of(instance: Instance, target: Target) -> Tiling:
-    return family_of(instance).tiling(SimpleNamespace(**instance.parameters), target)
+    tiling = family_of(instance).tiling(SimpleNamespace(**instance.parameters), target)
+    return Tiling(*(np.asarray(value).item() for value in vars(tiling).values()))
+
+
+def is_possible_time(time_us: float | None, problem: Problem, target: Target) -> bool:
+    """Zero, a negative time, NaN or one beyond the hardware's peak shows a broken timer, never a fast kernel."""
+    op = OPS[problem.op]
+    least_us = max(1e6 * target.least_seconds(op.flops(problem), op.least_bytes(problem)), 0.001)
+    return time_us is not None and least_us <= time_us < math.inf
+
+
+def named_instance(name: str, target: Target) -> Instance:
+    variants = [variant for op in OPS.values() for variant in op.variants if name.startswith(f"{variant}_")]
+    for variant in variants:
+        for family in OPS[variant.op].families.values():
+            if family.runs_on(target) and (instance := family.named(variant, name)):
+                return instance
+    raise InputError(f"{name!r} names no kernel for {target.name}. `tiletune enumerate` lists names.")
 
 
 def expected_to_support(instance: Instance, target: Target, problem: Problem) -> bool:

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from tiletune.files import Json
 from tiletune.problem import Instance, Problem, Variant
 from tiletune.targets import Target
 
@@ -37,7 +40,8 @@ class Axis:
 class Tiling:
     """How a kernel cuts a problem up, and what the pieces cost. kernels/dispatch/tiling.hpp has the same sum.
 
-    It ranks a library's kernels on a shape that was not tuned, and is never reported.
+    It ranks a library's kernels on a shape that was not tuned, and is never reported. For many points, its fields
+    are arrays.
     """
 
     m: int
@@ -53,9 +57,26 @@ class Tiling:
     def cost(self, problem: Problem) -> float:
         steps = -(-problem.k // self.k)
         slices = min(self.slices, steps)
-        pieces = -(-problem.m // self.m) * -(-problem.n // self.n) * problem.batch * slices
+        pieces = self._tiles(problem) * slices
         waves = -(-pieces // self.slots) * (-(-steps // slices) * self.step_us + self.piece_us)
         return self.fixed_us + waves + self.output_us * (problem.m * problem.n * problem.batch) * slices
+
+    def tile_fill(self, problem: Problem) -> Any:
+        """The share of its tiles' elements that lie inside the output."""
+        return float(problem.m * problem.n * problem.batch) / self._tiles(problem) / (self.m * self.n)
+
+    def wave_fill(self, problem: Problem) -> Any:
+        return self._waves(problem) / np.ceil(self._waves(problem))
+
+    def busy_share(self, problem: Problem) -> Any:
+        """The share of the compute units that get any work."""
+        return np.minimum(self._waves(problem), 1)
+
+    def _tiles(self, problem: Problem) -> int:
+        return -(-problem.m // self.m) * -(-problem.n // self.n) * problem.batch
+
+    def _waves(self, problem: Problem) -> Any:
+        return self._tiles(problem) / self.slots * np.minimum(self.slices, -(-problem.k // self.k))
 
 
 @dataclass(frozen=True)
@@ -111,6 +132,16 @@ class Case:
     problem: Problem
     operands: tuple[Operand | None, ...]
     scalars: tuple[float, ...]
+    in_place: int | None = None  # the input that is passed in the output's buffer
+
+    def __str__(self) -> str:
+        scalars = ", ".join(f"{scalar:g}" for scalar in self.scalars)
+        return f"{self.problem} with the scalars {scalars}{'' if self.in_place is None else ', in place'}"
+
+    @staticmethod
+    def from_json(data: Json) -> "Case":
+        operands = tuple(operand and Operand(**operand) for operand in data["operands"])
+        return Case(Problem(**data["problem"]), operands, tuple(data["scalars"]), data["in_place"])
 
 
 class Op(ABC):

@@ -7,10 +7,16 @@ import pandas as pd
 from tiletune.files import Json
 from tiletune.run import Run
 
-COLUMNS = "op kernel m n k batch dtype layout status time_us noise alignment beta_zero device detail".split()  # noqa: SIM905
+COLUMNS = [
+    *("op", "kernel", "m", "n", "k", "batch", "dtype", "layout", "status", "time_us", "noise", "alignment"),
+    *("beta_zero", "device", "protocol", "clock_mhz", "memory_mhz", "temperature_c", "detail"),
+]
 
 
 def measurements(run: Run, screens: list[Json]) -> pd.DataFrame:
     problems = {problem.key: asdict(problem) for problem in run.problems}
-    rows = [{**result, **problems[result["problem"]]} for screened in screens for result in screened["results"]]
-    return pd.DataFrame(rows, columns=COLUMNS)
+    results = (result for screened in screens for result in screened["results"])
+    rows = [{**result, **result["sensors"], **problems[result["problem"]]} for result in results]
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    # A compiler's message may quote anything, and a spreadsheet would run what starts like a formula.
+    return table.replace({"detail": r"^(?=[-=+@\t\r])"}, {"detail": "'"}, regex=True)

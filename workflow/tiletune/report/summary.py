@@ -1,4 +1,4 @@
-"""Sums a run up: as data, as a short table for the terminal, and as a page."""
+"""Sums a run up: as data, as a few lines, and as a page."""
 
 import statistics
 from collections import Counter
@@ -7,19 +7,21 @@ from pathlib import Path
 
 import jinja2
 
+from tiletune.failures import repro_command
 from tiletune.files import Json
 from tiletune.library.contest import verified_rows
 from tiletune.library.efficiency import by_distance
 from tiletune.library.logic import Logic, read_library
-from tiletune.ops import OPS
+from tiletune.ops import OPS, named_instance
 from tiletune.paths import library_link
 from tiletune.problem import Problem
 from tiletune.run import Run
-from tiletune.store import is_failure
+from tiletune.store import INCONCLUSIVE, is_failure
 
 
 def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, merged: Json) -> Json:
     results = [result for screened in screens for result in screened["results"]]
+    deferred = {result["kernel"]: result for result in results if result["status"] in INCONCLUSIVE}
     results += final["failures"]
     failed = {result["kernel"]: result for result in reversed(results) if is_failure(result["status"])}
     logic = read_library(Path(merged["library"]))
@@ -31,12 +33,15 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
         "target": run.target.name,
         "emulated": run.target.emulated,
         "device": final["device"],
+        "protocol": run.policy.protocol,
         "compiler": run.toolchain.version,
         "library": str(library_link(run.target.name)),
         "sampled": sum(len(shard["picks"]) for shard in compiles),
         "compiled": sum(shard["compiled"] for shard in compiles),
         "timed": sum(screened["timed"] for screened in screens),
         "failures": dict(Counter(result["status"] for result in failed.values())),
+        "stop_on_failure": run.policy.stop_on_failure,
+        "deferred": [_fault(run, result) for _, result in sorted(deferred.items())],
         "verified_problems": sum(entry["kernel"] is not None for entry in problems),
         "rows_changed": len(merged["changes"]),
         "kernels": len(logic.kernels()),
@@ -48,9 +53,16 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
         "speedup": statistics.geometric_mean(speedups) if speedups else None,
         "skipped": [*run.settings["skipped"], *final["skipped"]],
         "problems": problems,
-        "failed": [
-            {key: result[key] for key in ("kernel", "status", "detail")} for _, result in sorted(failed.items())
-        ],
+        "failed": [_fault(run, result) for _, result in sorted(failed.items())],
+    }
+
+
+def _fault(run: Run, result: Json) -> Json:
+    return {
+        **{key: result[key] for key in ("kernel", "status", "detail")},
+        "parameters": named_instance(result["kernel"], run.target).parameters,
+        "problem": result["trial"] and result["trial"]["case"]["problem"],
+        "repro": repro_command(run, result["kernel"]),
     }
 
 
@@ -59,7 +71,7 @@ def _leave_one_out(run: Run, logic: Logic, final: Json) -> Json:
         Problem(**race["problem"]): {
             kernel: row.time_us for kernel, row in verified_rows(run, race, set(final["barred"])).items()
         }
-        for race in final["survey"][: run.settings["benchmark"]["survey"]]
+        for race in final["survey"][: run.policy.survey]
     }
     return by_distance(replace(logic, rows={key: row for key, row in logic.rows.items() if key in times}), times)
 
@@ -98,6 +110,10 @@ def headline(summary: Json) -> dict[str, str]:
         "vendor": speed,
         "library": "{library}, {rows_changed} rows changed, {kernels} tuned kernels".format(**summary),
     }
+    if failed := summary["failed"]:
+        lines["replay"] = failed[0]["repro"]
+    if deferred := summary["deferred"]:
+        lines["deferred"] = f"{len(deferred)} instances, through no fault of theirs: {deferred[0]['detail']}"
     if stale := summary["stale"]:
         lines["stale"] = ", ".join(f"{count} rows for a new {cause}" for cause, count in sorted(stale.items()))
     if regressions := summary["regressions"]:
@@ -108,11 +124,6 @@ def headline(summary: Json) -> dict[str, str]:
     if skipped := summary["skipped"]:
         lines["skipped"] = f"{len(skipped)}, such as {skipped[0]}"
     return lines
-
-
-def as_text(summary: Json) -> str:
-    rows = (f"  {label:<10} {text}\n" for label, text in headline(summary).items())
-    return f"Run {summary['run']} on {summary['target']}\n{''.join(rows)}"
 
 
 def as_html(summary: Json) -> str:

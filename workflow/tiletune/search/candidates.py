@@ -24,13 +24,31 @@ class Candidates:
 
 def find_candidates(run: Run, pool: Pool, history: History) -> Candidates:
     problems = [problem for problem in run.problems if problem.variant == pool.variant]
-    estimates = pool.estimates(run.target, problems)
+    estimates = _estimates(run, pool, problems)
     supported = np.isfinite(estimates)
-    suited = supported & (estimates <= (run.settings["benchmark"]["skip_ratio"] or np.inf))
+    suited = supported & (estimates <= (run.policy.skip_ratio or np.inf))
     # An instance that suits no problem gets all that it supports, so a large budget leaves none untried.
     wanted = np.where(suited.any(axis=1, keepdims=True), suited, supported)
     records = {row: record for record in history.values() if (row := pool.row_of(record.instance)) is not None}
     missing, keys = wanted.copy(), [problem.key for problem in problems]
     for row, record in records.items():
         missing[row] &= [not record.failed and key not in record.times_us for key in keys]
-    return Candidates(pool, problems, estimates, suited, wanted, np.asarray(missing.any(axis=1)), records)
+    new = np.asarray(missing.any(axis=1))
+    if run.retiming:
+        new &= np.isin(np.arange(len(pool)), list(records))
+    return Candidates(pool, problems, estimates, suited, wanted, new, records)
+
+
+def _estimates(run: Run, pool: Pool, problems: list[Problem]) -> Numbers:
+    """Instances by problems: the estimated cost over the problem's lowest, and infinity where it is not to be timed."""
+    policy, tiling, columns = run.policy, pool.family.tiling(pool.points, run.target), []
+    for problem in problems:
+        costs = pool.family.estimate(pool.points, run.target, problem)
+        if policy.rank_by == "compute_unit":
+            costs = costs * tiling.busy_share(problem)
+        if policy.min_fill:
+            fill = tiling.tile_fill(problem) * (tiling.wave_fill(problem) if policy.rank_by == "device" else 1)
+            # A problem too small for any tile to reach the threshold keeps those that come nearest.
+            costs = np.where(fill >= min(policy.min_fill, fill[np.isfinite(costs)].max(initial=0)), costs, np.inf)
+        columns.append(costs / costs.min() if np.isfinite(costs).any() else costs)
+    return np.stack(columns, axis=1)

@@ -8,7 +8,6 @@ import numpy as np
 
 from tiletune.files import Json
 from tiletune.history import History
-from tiletune.jobs import round_size
 from tiletune.ops import expected_to_support
 from tiletune.problem import Instance
 from tiletune.run import Run
@@ -17,6 +16,7 @@ from tiletune.search.candidates import Candidates, find_candidates
 from tiletune.search.grid import Grid, Numbers
 from tiletune.search.model import Evidence
 from tiletune.search.warm import WarmStart
+from tiletune.shards import round_size
 from tiletune.space.pool import Pool
 
 _ENOUGH_OF_ITS_OWN = 96  # measurements, beyond which a problem has little to learn from others
@@ -64,7 +64,7 @@ def _tasks(
     warm_start = cache(lambda: WarmStart(candidates.pool, grid, histories, rng))
 
     def guesses(column: int, measured: int) -> list[Numbers]:
-        estimated = [1 / candidates.estimates[:, column]] if run.settings["benchmark"]["skip_ratio"] else []
+        estimated = [1 / candidates.estimates[:, column]] if run.policy.skip_ratio else []
         return estimated + (warm_start().guesses(candidates.problems[column]) if measured < _ENOUGH_OF_ITS_OWN else [])
 
     tasks = []
@@ -72,7 +72,7 @@ def _tasks(
     for column in rng.permutation(len(candidates.problems))[:_MOST_TASKS].tolist():
         problem, key = candidates.problems[column], candidates.problems[column].key
         speeds = {
-            row: 0 if record.failed else 1 / time
+            row: 0 if record.failed else 1 / (time * run.weight(record.instance, problem))
             for row, record in candidates.records.items()
             if (time := record.times_us.get(key) or 0) or (record.failed and candidates.wanted[row, column])
         }

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from tiletune.files import Json
 from tiletune.ops import OPS
 from tiletune.ops.base import Family
-from tiletune.problem import Instance, Problem, Variant
-from tiletune.targets import Target
+from tiletune.problem import Instance, Variant
 
 Axes = dict[str, list[Any]]
 
@@ -64,12 +63,6 @@ class Pool:
             position = position * len(values) + level
         row = int(np.searchsorted(self.positions, position))
         return row if row < len(self) and self.positions[row] == position else None
-
-    def estimates(self, target: Target, problems: list[Problem]) -> NDArray[np.float64]:
-        """Instances by problems: the estimated cost over the problem's lowest, and infinity where it is unsupported."""
-        costs = np.stack([self.family.estimate(self.points, target, problem) for problem in problems], axis=1)
-        lowest = costs.min(axis=0)
-        return np.asarray(costs / np.where(np.isfinite(lowest), lowest, 1))
 
     def to_json(self) -> Json:
         described = {**self.variant._asdict(), "family": self.family.name, "weight": self.weight, "axes": self.axes}

@@ -6,17 +6,16 @@ from typing import Any
 
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
-from tiletune.formats.documents import read_document
+from tiletune.formats.documents import read_settings
+from tiletune.formats.limits import MOST_RAW_POINTS
 from tiletune.formats.schemas import check
 from tiletune.ops.base import Axis, Family, Op
-
-MAX_RAW_POINTS = 200_000_000
 
 
 def read_space(path: Path, op: Op) -> Json:
     """Each family's weight, named constraints, fixed instances, and axes with their values in order."""
     space = {}
-    for name, section in check(read_document(path), "space", path)["families"].items():
+    for name, section in check(read_settings(path), "space", path)["families"].items():
         if name not in op.families:
             raise InputError(f"{path}: {op.name} has no family {name!r}. {nearest_name(name, op.families)}")
         space[name] = _section(op.families[name], section, f"{path}: families.{name}")
@@ -27,8 +26,8 @@ def _section(family: Family, section: Json, place: str) -> Json:
     if "axes" not in section and not section.get("instances"):
         raise InputError(f"{place} has neither axes nor instances.")
     axes = _axes(family, section["axes"], f"{place}.axes") if "axes" in section else {}
-    if (size := math.prod(map(len, axes.values()))) > MAX_RAW_POINTS:
-        raise InputError(f"{place}.axes: {size:,} combinations, and the limit is {MAX_RAW_POINTS:,}.")
+    if (size := math.prod(map(len, axes.values()))) > MOST_RAW_POINTS:
+        raise InputError(f"{place}.axes: {size:,} combinations, and the limit is {MOST_RAW_POINTS:,}.")
     instances = [
         {name: value for name, (value,) in _axes(family, given, f"{place}.instances[{index}]").items()}
         for index, given in enumerate(section.get("instances", []))

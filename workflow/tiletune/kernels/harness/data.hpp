@@ -13,6 +13,15 @@ struct Buffer {
     int64_t start, lines, length, pitch;
 };
 
+enum class Data : int64_t { normal, uniform, integers, sine, zeros, ones };
+
+// Every `step`th element from `first` on is held against the reference.
+struct Scrutiny {
+    const double* expected;
+    const float* tolerance;
+    int64_t first, step;
+};
+
 struct Verdict {
     unsigned long long wrong, first_wrong, stray;
 };
@@ -23,38 +32,56 @@ TILETUNE_DEVICE uint64_t mix(uint64_t bits) {
     return bits ^ bits >> 31;
 }
 
-// Box-Muller. Normal data draws as much power as real data does, which zeros or small integers would not.
-TILETUNE_DEVICE float normal(uint64_t seed, uint64_t index) {
+TILETUNE_DEVICE float datum(Data data, uint64_t seed, uint64_t index) {
     const uint64_t bits = mix(seed + index * 0x9e3779b97f4a7c15);
-    const float radius = (float(bits >> 40) + 0.5f) * 0x1p-24f, turn = float(bits & 0xffffff) * 0x1p-24f;
-    return sqrtf(-2 * logf(radius)) * cosf(6.2831853f * turn);
+    const float share = (float(bits >> 40) + 0.5f) * 0x1p-24f, turn = float(bits & 0xffffff) * 0x1p-24f;
+    switch (data) {
+        case Data::normal:
+            return sqrtf(-2 * logf(share)) * cosf(6.2831853f * turn);
+        case Data::uniform:
+            return 2 * share - 1;
+        case Data::integers:
+            return int(7 * turn) - 3;
+        case Data::sine:
+            return sinf(float(index & 0xffff));
+        default:
+            return data == Data::ones;
+    }
 }
 
 template <class T>
-__global__ void fill_normal(const Buffer buffer, const uint64_t seed) {
+__global__ void fill(const Buffer buffer, const Data data, const uint64_t seed) {
     platform::join_stream();
     for_each_item(buffer.copies * buffer.lines * buffer.length, [&](int64_t item) {
         const int64_t line = item / buffer.length;
         const int64_t place =
             line / buffer.lines * buffer.copy_stride + line % buffer.lines * buffer.pitch + item % buffer.length;
-        static_cast<T*>(buffer.base)[buffer.start + place] = platform::from_float<T>(normal(seed, item));
+        static_cast<T*>(buffer.base)[buffer.start + place] = platform::from_float<T>(datum(data, seed, item));
     });
+}
+
+// An exact result beyond the type's range is right as the infinity that it rounds to.
+template <class T>
+TILETUNE_DEVICE bool is_right(T value, double expected, float tolerance) {
+    const float found = platform::to_float(value);
+    return fabs(found - expected) <= tolerance || found == platform::to_float(platform::from_float<T>(float(expected)));
 }
 
 // Judges the first copy: each element within its tolerance, and the poison around them untouched.
 template <class T>
-__global__ void judge(const Buffer buffer, const double* expected, const float* tolerance, Verdict* verdict) {
+__global__ void judge(const Buffer buffer, const Scrutiny scrutiny, Verdict* verdict) {
     platform::join_stream();
     Verdict mine = {0, ~0ull, 0};
     for_each_item(buffer.copy_stride, [&](int64_t place) {
         const T value = static_cast<const T*>(buffer.base)[place];
         const int64_t line = (place - buffer.start) / buffer.pitch, offset = place - buffer.start - line * buffer.pitch;
-        const unsigned long long index = line * buffer.length + offset;
+        const int64_t index = line * buffer.length + offset;
         if (place < buffer.start || line >= buffer.lines || offset >= buffer.length) {
             mine.stray += value.bits != 0xffff;
-        } else if (!(fabs(platform::to_float(value) - expected[index]) <= tolerance[index])) {
+        } else if (index >= scrutiny.first && (scrutiny.step == 1 || index % scrutiny.step == 0) &&
+                   !is_right(value, scrutiny.expected[index], scrutiny.tolerance[index])) {
             ++mine.wrong;
-            mine.first_wrong = lesser(mine.first_wrong, index);
+            mine.first_wrong = lesser<unsigned long long>(mine.first_wrong, index);
         }
     });
     if (mine.stray) atomicAdd(&verdict->stray, mine.stray);
@@ -62,6 +89,17 @@ __global__ void judge(const Buffer buffer, const double* expected, const float* 
         atomicAdd(&verdict->wrong, mine.wrong);
         atomicMin(&verdict->first_wrong, mine.first_wrong);
     }
+}
+
+// Each word has an odd weight of its own, so a change to any one changes the sum.
+__global__ void add_up(const Raw<16>* memory, const int64_t count, unsigned long long* sum) {
+    platform::join_stream();
+    unsigned long long mine = 0;
+    for_each_item(count, [&](int64_t item) {
+        const Raw<16> words = memory[item];
+        for (int i = 0; i < 4; ++i) mine += words.at[i] * uint64_t(8 * item + 2 * i + 1);
+    });
+    if (mine) atomicAdd(sum, mine);
 }
 
 // Reads zeros through the cache. Reading leaves no dirty lines for the timed kernel to write back.

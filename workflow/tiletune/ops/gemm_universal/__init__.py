@@ -1,5 +1,6 @@
 """D = alpha A B + beta C, with fp32 accumulation."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tiletune.ops.base import Case, Op, Operand
@@ -26,9 +27,13 @@ class GemmUniversal(Op):
             _case(ragged, 0.75, -1.5, 8),
             _case(odd, -1.25, 0.5, 2),
             _case(Problem(*variant, 8, 8, 8), 2.0, 0.0, 8),
+            replace(_case(replace(ragged, m=m // 2 + 4, n=n // 16 * 8 + 8), -0.5, 2.0, 0), in_place=2),
         ]
-        if not target.emulated:  # so large that each block of a persistent kernel takes several tiles
+        if not target.emulated:
+            # So large that each block of a persistent kernel takes several tiles.
             cases.append(_case(Problem(*variant, 4360, 4376, 328), 1.5, 0.0, 0))
+            # So tall that its tiles outnumber what a grid's second dimension holds.
+            cases.append(_case(Problem(*variant, 4_200_008, 8, 8), 0.5, 0.0, 0))
         return cases
 
     def general(self, variant: Variant, target: Target) -> Instance:

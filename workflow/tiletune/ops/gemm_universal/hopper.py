@@ -98,10 +98,10 @@ def tiling(p: Points, target: Target) -> Tiling:
     height, width = p.tile_m * p.cluster_m, p.tile_n * p.cluster_n
     return model.tiling(
         target,
-        piece=(width, height, p.tile_k) if p.swap else (height, width, p.tile_k),
+        piece=(np.where(p.swap, width, height), np.where(p.swap, height, width), p.tile_k),
         block=(p.tile_m, p.tile_n),
         slices=p.split_k * p.cluster_k,
-        slots=int(_busy_units(p, target)) // (p.cluster_m * p.cluster_n),
+        slots=_busy_units(p, target) // (p.cluster_m * p.cluster_n),
         product_penalty=_rereads(p),
         load_penalty=1,
         through_workspace=p.split_k > 1,

@@ -59,7 +59,7 @@ def seconds(
 def tiling(
     target: Target,
     *,
-    piece: tuple[int, int, int],
+    piece: tuple[Any, Any, Any],
     block: tuple[int, int],
     slices: int,
     slots: int,
@@ -75,7 +75,7 @@ def tiling(
         *piece,
         slices,
         slots,
-        step_us=1e6 * piece[2] * float(max(products * product_penalty, loads * load_penalty)),
+        step_us=1e6 * piece[2] * np.maximum(products * product_penalty, loads * load_penalty),
         piece_us=1e6 * rows * columns * ELEMENT_BYTES / unit_rate,
         output_us=1e6 * 4 / target.peak_bandwidth * through_workspace,
         fixed_us=1e6 * LAUNCH_SECONDS * (1 + through_workspace),

@@ -43,7 +43,7 @@ template <class... Args>
 bool launch(void (*kernel)(Args...), const LaunchShape& shape, hipStream_t stream, const Args&... args) {
     (void)hipGetLastError();  // an earlier call's error is not this launch's
     hipLaunchKernelGGL(kernel, shape.grid, dim3(shape.threads), shape.shared_bytes, stream, args...);
-    return hipGetLastError() == hipSuccess;
+    return hipPeekAtLastError() == hipSuccess;
 }
 
 // A kernel may use all of the LDS without asking.

@@ -5,9 +5,18 @@
 
 #include <utility>
 
+#include "../devices.hpp"
 #include "../grid.hpp"
 
-enum hipError_t { hipSuccess, hipErrorOutOfMemory, hipErrorInvalidConfiguration };
+enum hipError_t {
+    hipSuccess,
+    hipErrorOutOfMemory,
+    hipErrorInvalidConfiguration,
+    hipErrorNoDevice,
+    hipErrorECCNotCorrectable,
+    hipErrorDeinitialized,
+    hipErrorNotReady
+};
 enum hipMemcpyKind { hipMemcpyDefault };
 enum hipStreamCaptureMode { hipStreamCaptureModeRelaxed };
 
@@ -56,6 +65,7 @@ using hipEvent_t = timespec*;
 struct hipDeviceProp_t {
     const char* name = "emulator";
     const char* gcnArchName = TILETUNE_ARCHITECTURE;
+    size_t totalGlobalMem = emulator::device_bytes;
 };
 
 template <class... Args>
@@ -70,12 +80,20 @@ void hipLaunchKernelGGL(void (*kernel)(Args...), dim3 grid, dim3 block, size_t s
 }
 
 inline hipError_t hipGetLastError() { return std::exchange(emulator::last_error, hipSuccess); }
+inline hipError_t hipPeekAtLastError() { return emulator::last_error; }
 inline const char* hipGetErrorString(hipError_t error) {
-    const char* const texts[] = {"no error", "out of memory", "invalid launch configuration"};
+    const char* const texts[] = {"no error",  "out of memory",           "invalid launch configuration",
+                                 "no device", "uncorrectable ECC error", "driver shutting down",
+                                 "not ready"};
     return texts[error];
 }
 
 inline hipError_t hipGetDevice(int* device) { return *device = 0, hipSuccess; }
+inline hipError_t hipSetDevice(int) { return hipSuccess; }
+inline hipError_t hipGetDeviceCount(int* count) { return *count = emulator::device_count(), hipSuccess; }
+inline hipError_t hipDeviceGetPCIBusId(char* bus, int size, int device) {
+    return emulator::bus_of(device, bus, size), hipSuccess;
+}
 inline hipError_t hipGetDeviceProperties(hipDeviceProp_t* device, int) { return *device = {}, hipSuccess; }
 inline hipError_t hipDriverGetVersion(int* version) { return *version = 0, hipSuccess; }
 
@@ -117,6 +135,8 @@ inline hipError_t hipEventCreate(hipEvent_t* event) { return *event = new timesp
 inline hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
     return emulator::enqueue(stream, [=] { clock_gettime(CLOCK_PROCESS_CPUTIME_ID, event); });
 }
+// Such a clock does not run while the host is held up, so the host is never found to be behind.
+inline hipError_t hipEventQuery(hipEvent_t) { return hipErrorNotReady; }
 inline hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t stop) {
     return *milliseconds = (stop->tv_sec - start->tv_sec) * 1e3 + (stop->tv_nsec - start->tv_nsec) * 1e-6, hipSuccess;
 }

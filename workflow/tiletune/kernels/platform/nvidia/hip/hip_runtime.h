@@ -3,16 +3,23 @@
 
 #include <cuda_runtime.h>
 
+#define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
 #define hipDeviceProp_t cudaDeviceProp
 #define hipDriverGetVersion cudaDriverGetVersion
 #define hipError_t cudaError_t
+#define hipErrorDeinitialized cudaErrorCudartUnloading
+#define hipErrorECCNotCorrectable cudaErrorECCUncorrectable
+#define hipErrorNoDevice cudaErrorNoDevice
+#define hipErrorNotReady cudaErrorNotReady
 #define hipErrorOutOfMemory cudaErrorMemoryAllocation
 #define hipEvent_t cudaEvent_t
 #define hipEventCreate cudaEventCreate
 #define hipEventElapsedTime cudaEventElapsedTime
+#define hipEventQuery cudaEventQuery
 #define hipEventRecord cudaEventRecord
 #define hipFree cudaFree
 #define hipGetDevice cudaGetDevice
+#define hipGetDeviceCount cudaGetDeviceCount
 #define hipGetDeviceProperties cudaGetDeviceProperties
 #define hipGetErrorString cudaGetErrorString
 #define hipGetLastError cudaGetLastError
@@ -26,6 +33,7 @@
 #define hipMemcpyAsync cudaMemcpyAsync
 #define hipMemcpyDefault cudaMemcpyDefault
 #define hipMemsetAsync cudaMemsetAsync
+#define hipSetDevice cudaSetDevice
 #define hipStream_t cudaStream_t
 #define hipStreamBeginCapture cudaStreamBeginCapture
 #define hipStreamCaptureModeRelaxed cudaStreamCaptureModeRelaxed

@@ -1,15 +1,14 @@
 """Targets as data. Rates are the datasheet's, for the fastest card of each architecture."""
 
-import ctypes
-import re
+import os
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from tiletune.errors import InputError, nearest_name
 
 KIB, MIB = 1 << 10, 1 << 20
 DEFAULT_EMULATOR = "emu-gfx942"
+_OVERCLOCK = 1.3  # by which a card may beat its datasheet
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,14 @@ class Platform:
     link_flags: tuple[str, ...]  # for a shipped library
     vendor_libraries: tuple[str, ...]  # in order of preference
     driver_version_file: str | None
+    clock_tool: str | None  # the program that pins its clocks
+
+    def search_path(self) -> str:
+        """Where its programs are: under a root variable such as ROCM_PATH, else on PATH, else in the usual place."""
+        roots = [f"{os.environ[variable]}/bin" for variable in self.root_variables if os.environ.get(variable)]
+        return os.pathsep.join(
+            [*roots, *os.get_exec_path(), *([f"{self.default_root}/bin"] if self.default_root else [])]
+        )
 
 
 AMD = Platform(
@@ -39,6 +46,7 @@ AMD = Platform(
     link_flags=("-lamdhip64",),
     vendor_libraries=("hipblaslt", "rocblas"),
     driver_version_file="/sys/module/amdgpu/version",
+    clock_tool="amd-smi",
 )
 NVIDIA = Platform(
     compiler="nvcc",
@@ -51,6 +59,7 @@ NVIDIA = Platform(
     link_flags=("-lcudart_static", "-ldl", "-lrt", "-pthread", "-Wl,--exclude-libs,ALL"),
     vendor_libraries=("cublasLt",),
     driver_version_file="/sys/module/nvidia/version",
+    clock_tool=None,
 )
 EMULATOR = Platform(
     compiler="cxx",
@@ -68,6 +77,7 @@ EMULATOR = Platform(
     link_flags=("-pthread",),
     vendor_libraries=(),
     driver_version_file=None,
+    clock_tool="amd-smi",
 )
 
 
@@ -96,6 +106,11 @@ class Target:
     @property
     def name(self) -> str:
         return f"emu-{self.architecture}" if self.emulated else self.architecture
+
+    def least_seconds(self, flops: float, memory_bytes: float) -> float:
+        """Below which a time is impossible. An emulator is held to the GPU that it stands for."""
+        gpu = TARGETS[self.architecture]
+        return max(flops / gpu.peak_flops, (memory_bytes - gpu.cache_bytes) / gpu.peak_bandwidth) / _OVERCLOCK
 
 
 _MFMA_SHAPES = ((16, 16, 16), (32, 32, 8), (16, 16, 32), (32, 32, 16))
@@ -132,40 +147,3 @@ def find_target(name: str) -> Target:
     if target is None:
         raise InputError(f"unknown target {name!r}. {nearest_name(name, TARGETS)}")
     return target
-
-
-def installed_architectures() -> list[str]:
-    """The architectures of this host's GPUs, supported or not."""
-    return [*_amd_architectures(), *_nvidia_architectures()]
-
-
-def default_target() -> str:
-    return next((name for name in installed_architectures() if name in TARGETS), DEFAULT_EMULATOR)
-
-
-def _amd_architectures(nodes: Path = Path("/sys/class/kfd/kfd/topology/nodes")) -> list[str]:
-    names = []
-    for properties in sorted(nodes.glob("*/properties")):
-        try:
-            found = re.search(r"^gfx_target_version ([1-9]\d*)$", properties.read_text(), re.MULTILINE)
-        except PermissionError:  # a card that this container was not given
-            continue
-        if found:
-            version = int(found[1])
-            names.append(f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}")
-    return names
-
-
-def _nvidia_architectures() -> list[str]:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return []
-    count, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
-        return []
-    return [
-        f"sm_{major.value}{minor.value}"
-        for device in range(count.value)
-        if not driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), device)
-    ]

@@ -1,15 +1,8 @@
-"""How a run's work is cut into jobs, and what every job does alike."""
+"""How a run's work is cut into jobs."""
 
-import contextlib
 import math
-import os
-import sys
-import traceback
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
-
-from tiletune.errors import InputError
 
 Item = TypeVar("Item")
 
@@ -51,30 +44,3 @@ def round_size(total: int, index: int, rounds: int) -> int:
 
 def part(items: list[Item], index: int, parts: int) -> list[Item]:
     return items[len(items) * index // parts : len(items) * (index + 1) // parts]
-
-
-@contextlib.contextmanager
-def errors_as_messages() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        print(f"tiletune: {error}", file=sys.stderr)
-        sys.exit(2)
-
-
-@contextlib.contextmanager
-def logging_to(path: str) -> Iterator[None]:
-    """Sends all of a job's output, its children's too, to its log. A failure is also told on the terminal."""
-    terminal = os.dup(2)
-    with open(path, "w") as log, errors_as_messages():
-        os.dup2(log.fileno(), 1)
-        os.dup2(log.fileno(), 2)
-        try:
-            yield
-        except Exception:
-            traceback.print_exc()
-            raise
-        finally:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os.dup2(terminal, 2)

@@ -1,0 +1,47 @@
+"""A worker process, seen from outside: each call returns, or raises for whatever became of it."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+from typing import Any
+
+from tiletune.bench.device import KernelError
+from tiletune.errors import MachineError
+from tiletune.processes import happens_within, tethered, was_stopped_from_outside
+
+_COMMAND = (sys.executable, "-c", "from tiletune.bench.worker import main; main()")
+
+
+class WorkerProcess:
+    def __init__(self) -> None:
+        self._resources = contextlib.ExitStack()
+        ours, theirs = multiprocessing.Pipe()
+        self._connection = self._resources.enter_context(ours)
+        environment = {**os.environ, "TMPDIR": self._resources.enter_context(tempfile.TemporaryDirectory())}
+        with theirs:
+            command = [*_COMMAND, str(theirs.fileno())]
+            self._process = self._resources.enter_context(
+                tethered(command, pass_fds=[theirs.fileno()], stdout=sys.__stderr__, env=environment)
+            )
+
+    def call(self, method: str, *arguments: Any, timeout: float) -> Any:
+        try:
+            self._connection.send((method, arguments))
+            if not happens_within(timeout, self._connection.poll):
+                raise KernelError("timeout", f"no answer within {timeout:g} s")
+            answer = self._connection.recv()
+        except (EOFError, ConnectionError):
+            status = self._process.wait()
+            cause = str(signal.strsignal(-status)) if status < 0 else f"exit status {status}"
+            if was_stopped_from_outside(status):
+                raise MachineError(f"the benchmark worker was stopped ({cause}), perhaps for lack of memory") from None
+            raise KernelError("crash", cause) from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def stop(self) -> None:
+        self._resources.close()

@@ -1,0 +1,42 @@
+"""The command that starts Snakemake."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import typer
+
+from tiletune.formats.documents import read_settings
+from tiletune.paths import WORKFLOW
+
+
+def run(context: typer.Context) -> None:
+    """Run the pipeline here, with Snakemake's arguments: tiletune run daily --cores 8 --config target=gfx942"""
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
+    os.execv(sys.executable, [*snakemake, *_resolved(context.args)])
+
+
+def _resolved(arguments: list[str]) -> Iterator[str]:
+    flag = ""
+    for argument in arguments:
+        head, value = "", argument
+        if argument.startswith("-"):
+            flag, equals, value = argument.partition("=")
+            head = flag + equals
+        if value and flag in ("--configfile", "--configfiles"):
+            read_settings(Path(value))  # Snakemake reads it before the Snakefile can, and sets no limits
+        elif value and flag in ("--profile", "--workflow-profile"):
+            value, flag = _profile(value, flag), ""
+        yield head + value
+
+
+def _profile(name: str, flag: str) -> str:
+    """The user's own of that name, else the packaged one."""
+    from snakemake.cli import get_profile_dir
+
+    if flag == "--profile" and get_profile_dir(name):
+        return name
+    places = (Path(name), Path("profiles", name), WORKFLOW / name, WORKFLOW / "profiles" / name)
+    return next((str(place) for place in places if place.exists()), name)

@@ -1,0 +1,105 @@
+"""The commands that work on the store."""
+
+import contextlib
+import io
+import os
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tiletune import trim as trimming
+from tiletune.bench.harness import build_harness
+from tiletune.bench.repro import rebuild, replay
+from tiletune.bench.supervisor import Supervisor
+from tiletune.build.command import CompileError
+from tiletune.cli.output import SHAPE_COLUMNS, say, say_device, shape_of, write_row
+from tiletune.config import Config
+from tiletune.errors import InputError
+from tiletune.formats.shapes import read_shapes
+from tiletune.locks import lock
+from tiletune.ops import named_instance
+from tiletune.paths import library_link, local_or_packaged
+from tiletune.run import Run
+from tiletune.store import OK, UNSUPPORTED, Store
+from tiletune.targets import TARGETS, find_target
+from tiletune.validate import start_run
+
+_REPRO_COLUMNS = ("kernel", "step", *SHAPE_COLUMNS, "status", "time_us", "detail")
+
+
+def repro(
+    kernel: Annotated[str, typer.Argument(help="A name from measurements.csv, a report or a library.")],
+    target: Annotated[str | None, typer.Option(help="By default that of the latest run with this kernel.")] = None,
+    run: Annotated[str | None, typer.Option(help="The run whose settings and flags to use.")] = None,
+    shapes: Annotated[Path | None, typer.Option(help="By default the problems that it was tried on.")] = None,
+) -> None:
+    """Rebuild, verify and time one kernel, and leave its source to read.
+
+    tiletune repro gemm_universal_fp16_rcr_tiled_64x64x32_2x2_16x16x16 --target gfx942
+    """
+    kernel = kernel.strip()
+    replayed = _run_for(kernel, target and find_target(target).name, run)
+    instance = named_instance(kernel, replayed.target)
+    problems = list(read_shapes([local_or_packaged(str(shapes))])) if shapes else []
+    if problems and all(problem.variant != instance.variant for problem in problems):
+        raise InputError(f"{shapes}: no shape is {instance.dtype} {instance.layout}, as this kernel's are.")
+    folder = Path("repro") / replayed.target.name / instance.name
+    say(f"Source: {folder / 'kernel.hip'}")
+    write_row(_REPRO_COLUMNS)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
+            candidate = rebuild(replayed, instance, folder)
+            harness = build_harness(replayed.toolchain, replayed.store)
+    except CompileError as error:
+        write_row((kernel, "compile", *[""] * len(SHAPE_COLUMNS), error.status, "", error))
+        raise typer.Exit(1) from None
+    with Supervisor(harness, replayed.policy) as supervisor:
+        say_device(supervisor.device, replayed.target)
+        for step, case, outcome in replay(replayed, supervisor, instance, candidate, problems):
+            time_us, detail = outcome.time_us and f"{outcome.time_us:.3f}", outcome.detail * (outcome.status != OK)
+            write_row((kernel, step, *shape_of(case.problem), outcome.status, time_us, detail))
+            if outcome.status not in (OK, UNSUPPORTED):
+                raise typer.Exit(1)
+
+
+def _run_for(kernel: str, target: str | None, name: str | None) -> Run:
+    """Today's sources with the settings of the latest run that knows the kernel, or else with the config's."""
+    files = sorted(Path("results").glob(f"*/{target or '*'}/run.json"), key=lambda path: -path.stat().st_mtime)
+    for earlier in (Run.load(path) for path in files if name in (None, path.parts[1])):
+        if name or any(kernel in os.listdir(earlier.store.folder(build)) for build in earlier.store.builds()):
+            return start_run(earlier.name, earlier.target, earlier.settings)
+    if name:
+        raise InputError(f"--run: there is no results/{name}/{target or '<target>'}/run.json.")
+    config = Config(overrides={"target": target} if target else {})
+    return start_run("repro", config.targets()[0], config.for_target(config.targets()[0]))
+
+
+def trim(
+    days: Annotated[float, typer.Option(min=0, help="Keep all that was written in this many days.")] = 7,
+    results: Annotated[bool, typer.Option("--results", help="Also remove whole builds that no library uses.")] = False,
+    store: Annotated[Path | None, typer.Option(help="By default the config's.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would go.")] = False,
+) -> None:
+    """Remove old binaries that no library uses from the store: tiletune trim --days 30"""
+    root = store or Config().values["store"]
+    stores = [found for name in TARGETS if (found := Store(root, name)).root.is_dir()]
+    if not stores:
+        raise InputError(f"{root}: no store here, since it has no folder of a target.")
+    if busy := [each.root for each in stores if lock(each.lock_file) is None]:
+        raise InputError(f"{busy[0]}: a run is using it, so nothing was removed. Try again when that has ended.")
+    write_row(("target", "kind", "count", "bytes"))
+    for each in stores:
+        used = trimming.used_kernels([library_link(each.root.name), *each.libraries()])
+        counts, sizes = Counter[str](), Counter[str]()
+        for kind, path in list(trimming.dispensable(each, used, time.time() - days * 86400, results)):
+            counts[kind] += 1
+            sizes[kind] += trimming.size_of(path)
+            if not dry_run:
+                trimming.remove(path)
+        for kind in sorted(counts):
+            write_row((each.root.name, kind, counts[kind], sizes[kind]))
+        freed = f"{'would free' if dry_run else 'freed'} {sizes.total() / 2**20:,.1f} MiB"
+        say(f"{each.root}: {freed}, and kept the {len(used)} kernels that libraries use.")

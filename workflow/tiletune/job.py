@@ -1,0 +1,69 @@
+"""What every job does alike."""
+
+import contextlib
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from tiletune.errors import InputError, MachineError
+from tiletune.locks import lock
+from tiletune.processes import run_after
+
+ENGINE_VARIABLE = "TILETUNE_ENGINE"  # the process that schedules jobs on this host
+
+
+@contextlib.contextmanager
+def errors_as_messages() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MachineError, OSError) as error:
+        print(f"tiletune: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+@contextlib.contextmanager
+def job(log: str) -> Iterator[None]:
+    """A job may be killed at any moment, so it is not tidied up from within: guards do that once it has gone."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_die_with, args=[int(os.environ[ENGINE_VARIABLE])], daemon=True).start()
+    with errors_as_messages():
+        # On a cluster, the same job of a killed pipeline may still be at work. It leaves less to do.
+        lock(Path(log).parent / ".locks" / Path(log).name, wait=True)
+        os.environ["TMPDIR"] = tempfile.tempdir = tempfile.mkdtemp(prefix="tiletune-")
+        with run_after(["rm", "-rf", tempfile.tempdir]), _output_to(log):
+            yield
+
+
+def _die_with(engine: int) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process = psutil.Process(engine)
+        while process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.1)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def _output_to(log: str) -> Iterator[None]:
+    """All of it, also that of child processes."""
+    terminal = os.dup(2)
+    with open(log, "w") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    try:
+        yield
+    except Exception:
+        traceback.print_exc()
+        raise
+    finally:
+        with contextlib.suppress(OSError):  # the disk may be full
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os.dup2(terminal, 2)
