@@ -2,9 +2,6 @@ import pytest
 from hypothesis import settings
 
 from pipeline import Project
-from support import toolchain_or_skip
-from tiletune.bench.harness import build_harness
-from tiletune.store import Store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -24,8 +21,3 @@ def project(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.chdir(folder)
     return Project(folder)
-
-
-@pytest.fixture(scope="session")
-def emulator_harness(tmp_path_factory):
-    return build_harness(toolchain_or_skip("emu-gfx942"), Store(tmp_path_factory.mktemp("harness"), "emu-gfx942"))

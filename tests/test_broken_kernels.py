@@ -12,6 +12,7 @@ import pytest
 from pipeline import Checkout, tiled_space
 from support import FIXTURES, gpu_or_skip
 from tiletune.library.logic import read_library
+from tiletune.library.manifest import read_manifest
 
 # By group_m, as in fixtures/sabotage.hpp: the fault, its status, and what its message must say.
 FAULTS = {
@@ -83,7 +84,7 @@ def test_a_kernel_gets_its_status_and_never_ships_if_it(swept, group):
     assert failure["status"] == status
     assert message in failure["detail"]
     assert status in {row["status"] for row in swept.measurements() if row["kernel"] == failure["kernel"]}
-    assert failure["kernel"] not in (swept.library / "manifest.json").read_text()
+    assert failure["kernel"] not in read_manifest(swept.library)["kernels"]
 
 
 def test_their_neighbours_are_all_timed(swept):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 
 import pytest
@@ -118,8 +119,8 @@ def test_the_compiler_comes_from_the_config_then_rocm_path_then_path(project, mo
 
 @pytest.mark.skipif(os.path.exists("/opt/rocm"), reason="ROCm is installed in its usual place")
 def test_only_the_stages_that_compile_need_the_compiler(project, monkeypatch):
-    for tool in ("bash", "sh"):
-        (project.folder / tool).symlink_to(f"/bin/{tool}")
+    for tool in ("bash", "sh", "rm", "which"):
+        (project.folder / tool).symlink_to(shutil.which(tool))
     monkeypatch.setenv("PATH", f"{project.folder}:{os.path.dirname(sys.executable)}")
     monkeypatch.delenv("ROCM_PATH", raising=False)
     project.run("codegen", target="gfx950", budget=3)
@@ -176,7 +177,15 @@ def test_init_writes_a_valid_config_once_and_doctor_finds_the_host_compiler(proj
 def test_the_docs_name_every_key():
     def keys(schema, prefix=""):
         for key, part in schema["properties"].items():
-            yield from keys(part, f"{key}.") if "properties" in part and key != "compilers" else [prefix + key]
+            nested = "properties" in part and key not in ("compilers", "benchmark", "cluster")
+            yield from keys(part, f"{key}.") if nested else [prefix + key]
 
-    page = (ROOT / "docs/configuration.md").read_text()
-    assert [key for key in keys(load_schema("config")) if f"`{key}" not in page] == []
+    schema = load_schema("config")
+    sections = schema["properties"]
+    for page, section in [
+        ("configuration", schema),
+        ("measurement", sections["benchmark"]),
+        ("clusters", sections["cluster"]["properties"]["benchmark"]["additionalProperties"]),
+    ]:
+        text = (ROOT / f"docs/{page}.md").read_text()
+        assert [key for key in keys(section) if f"`{key}" not in text] == []

@@ -11,18 +11,25 @@ import psutil
 import pytest
 
 from pipeline import Project, eventually, finish, tiled_space
-from support import FIXTURES, policy_for
+from support import FIXTURES, policy_for, toolchain_or_skip
+from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
 from tiletune.config import Config
 from tiletune.errors import InputError
+from tiletune.store import Store
 from tiletune.targets import find_target, host, sensors
 
 
+@pytest.fixture(scope="module")
+def harness(tmp_path_factory):
+    return build_harness(toolchain_or_skip("emu-gfx942"), Store(tmp_path_factory.mktemp("harness"), "emu-gfx942"))
+
+
 @pytest.fixture
-def hold(tmp_path, leases, emulator_harness):
+def hold(tmp_path, leases, harness):
     def hold(seconds, devices, **settings):
         job = tmp_path / f"job{len(list(tmp_path.iterdir()))}"
-        job.write_bytes(pickle.dumps((emulator_harness, policy_for("emu-gfx942", **settings))))
+        job.write_bytes(pickle.dumps((harness, policy_for("emu-gfx942", **settings))))
         command = [sys.executable, FIXTURES / "hold_device.py", job, str(seconds)]
         return subprocess.Popen(
             command, env=os.environ | {"HIP_VISIBLE_DEVICES": devices}, stdout=subprocess.PIPE, text=True
@@ -102,14 +109,14 @@ def level(card):
     return (card / "level").read_text().strip()
 
 
-def test_clocks_are_left_alone_by_default(card, emulator_harness):
-    with Supervisor(emulator_harness, policy_for("emu-gfx942")):
+def test_clocks_are_left_alone_by_default(card, harness):
+    with Supervisor(harness, policy_for("emu-gfx942")):
         assert not (card / "calls").exists()
 
 
 @pytest.mark.parametrize(("setting", "call"), [(1900, "--perf-determinism 1900"), ("high", "--perf-level HIGH")])
-def test_pinned_clocks_are_restored_after_an_error(card, emulator_harness, setting, call):
-    with pytest.raises(ZeroDivisionError), Supervisor(emulator_harness, policy_for("emu-gfx942", pin_clocks=setting)):
+def test_pinned_clocks_are_restored_after_an_error(card, harness, setting, call):
+    with pytest.raises(ZeroDivisionError), Supervisor(harness, policy_for("emu-gfx942", pin_clocks=setting)):
         1 / (level(card) == "AUTO")
     assert (card / "calls").read_text() == f"set --gpu emulator:3 {call}\nset --gpu emulator:3 --perf-level AUTO\n"
 
@@ -128,11 +135,11 @@ def test_pinned_clocks_are_restored_after_a_kill(card, hold, with_its_guards):
 
 
 @pytest.mark.parametrize(("file", "text", "message"), [("level", "MANUAL", "already set"), ("denied", "", "elevation")])
-def test_clocks_that_cannot_be_pinned_and_restored_are_an_error(card, emulator_harness, file, text, message):
+def test_clocks_that_cannot_be_pinned_and_restored_are_an_error(card, harness, file, text, message):
     (card / file).write_text(text)
     with (
         pytest.raises(InputError, match=message),
-        Supervisor(emulator_harness, policy_for("emu-gfx942", pin_clocks=900)),
+        Supervisor(harness, policy_for("emu-gfx942", pin_clocks=900)),
     ):
         pass
     assert not (card / "calls").exists()

@@ -214,7 +214,7 @@ def test_compilers_keep_to_the_memory_cap_and_a_kill_is_retried_and_never_stored
 def test_trimming_keeps_results_and_all_that_a_library_uses(today, tmp_path):
     other = Project(shutil.copytree(today.folder / "config", tmp_path / "other/config").parent)
     other.write("shapes.csv", "m,n,k,dtype\n16,16,16,bf16\n")
-    other.run("daily", budget=1, store=today.folder / "store", compilers='{cxx: {flags: "-DOTHER"}}')
+    other.run("daily", run="other", budget=1, store=today.folder / "store", compilers='{cxx: {flags: "-DOTHER"}}')
     today.run("compile", run="unused", budget=1, compilers='{cxx: {flags: "-DUNUSED"}}')
     leftover = today.write("store/emu-gfx942/0123456789abcdef/modules/.scratch.so", "half")
     before, results = set(today.folder.glob("store/**/*.*o")), today.stored()

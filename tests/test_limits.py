@@ -27,7 +27,11 @@ CHAIN = "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in rang
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("deep.yaml", "[" * 500_000, "deeper than the limit of 64"),
+        (
+            "deep.yaml",
+            "[" * 500_000,
+            "(deeper than the limit of 64|maximum nesting depth)",
+        ),  # a new libyaml says so first
         ("block.yaml", "- " * 100_000, "deeper than the limit of 64"),
         ("deep.json", "[" * 500_000, "deeper than the limit of 64"),
         ("closed.json", "[" * 100 + "]" * 100, "deeper than the limit of 64"),

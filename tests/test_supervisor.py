@@ -11,6 +11,7 @@ import pytest
 
 from support import FIXTURES, GEMM, gemm_problem, policy_for, toolchain_or_skip
 from tiletune.bench.device import TooLargeError
+from tiletune.bench.harness import build_harness
 from tiletune.bench.methods import Effort, race
 from tiletune.bench.process import WorkerProcess
 from tiletune.bench.supervisor import Supervisor
@@ -18,6 +19,7 @@ from tiletune.bench.worker import Candidate
 from tiletune.build.binaries import build_module
 from tiletune.errors import MachineError
 from tiletune.ops import is_possible_time
+from tiletune.store import Store
 from tiletune.targets import find_target
 
 PROBLEM = gemm_problem(GEMM.variants[0], 8, 8, 16)
@@ -30,10 +32,16 @@ def habit(tmp_path_factory):
     return lambda name: Candidate(name, str(module), f"gemm_{name}")
 
 
+@pytest.fixture(scope="module")
+def harness(tmp_path_factory):
+    toolchain = toolchain_or_skip("emu-gfx942", flags=["-include", str(FIXTURES / "failing_device.h")])
+    return build_harness(toolchain, Store(tmp_path_factory.mktemp("harness"), "emu-gfx942"))
+
+
 @pytest.fixture
-def timed(project, emulator_harness, habit):
+def timed(project, harness, habit):
     def timed(*habits, problem=PROBLEM, inputs=1, **settings):
-        with Supervisor(emulator_harness, policy_for("emu-gfx942", **settings)) as supervisor:
+        with Supervisor(harness, policy_for("emu-gfx942", **settings)) as supervisor:
             return race(supervisor, problem, list(map(habit, habits)), Effort(3, inputs=inputs))[0]
 
     return timed
@@ -86,8 +94,8 @@ def test_a_crash_is_not_the_kernel_s_if_the_device_is_gone(timed, project, monke
 
 
 @pytest.mark.parametrize("sizes", [(32768, 32768, 1), (2**40, 2**40, 8)])
-def test_a_problem_that_is_too_large_is_refused_and_the_next_one_runs(emulator_harness, habit, sizes):
-    with Supervisor(emulator_harness, policy_for("emu-gfx942")) as supervisor:
+def test_a_problem_that_is_too_large_is_refused_and_the_next_one_runs(harness, habit, sizes):
+    with Supervisor(harness, policy_for("emu-gfx942")) as supervisor:
         with pytest.raises(TooLargeError):
             supervisor.load(GEMM.case(gemm_problem(PROBLEM.variant, *sizes)))
         assert race(supervisor, PROBLEM, [habit("none")], Effort(3))[0][0].status == "ok"
@@ -163,9 +171,9 @@ def test_the_workspace_limit(timed):
     assert [timed("none", max_workspace_mib=limit)[0].status for limit in (0, 1)] == ["unsupported", "ok"]
 
 
-def test_only_the_screen_checks_fewer_elements(emulator_harness, habit):
+def test_only_the_screen_checks_fewer_elements(harness, habit):
     case = GEMM.case(gemm_problem(PROBLEM.variant, 32, 32, 16, beta_zero=False))  # which this kernel gets wrong
-    with Supervisor(emulator_harness, policy_for("emu-gfx942", verify_elements=100, bounds_check=False)) as supervisor:
+    with Supervisor(harness, policy_for("emu-gfx942", verify_elements=100, bounds_check=False)) as supervisor:
         details = []
         for screening in (True, False):
             supervisor.load(case, screening=screening)
