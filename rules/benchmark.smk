@@ -59,6 +59,7 @@ rule benchmark_finalists:
     resources:
         **compile_resources(lambda threads, attempt: threads),
         attempt=lambda wildcards, attempt: attempt,
+        tries_left=tries_left,
     params:
         compiler_mb=plan.needs.compiler_mb,
     script:

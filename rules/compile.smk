@@ -37,7 +37,7 @@ rule compile_shard:
     retries: RETRIES
     resources:
         **compile_resources(),
-        tries_left=lambda wildcards, attempt: plan.needs.retries + 1 - attempt,
+        tries_left=tries_left,
     params:
         shards=lambda wildcards: plan.shards(wildcards.target).compile_jobs,
     script:

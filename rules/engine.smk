@@ -53,6 +53,10 @@ def compile_resources(compilers=lambda threads, attempt: attempt):
     }
 
 
+def tries_left(wildcards, attempt):
+    return plan.needs.retries + 1 - attempt
+
+
 def benchmark_resources():
     needs = {target: plan.needs.to_benchmark(target) for target in plan.targets}
     return {

@@ -169,7 +169,7 @@ properties:
     additionalProperties: false
     properties:
       timeout_s:
-        description: Seconds for one verification or one sample of one kernel.
+        description: Seconds for one launch of one kernel. A sample of many launches gets their usual time besides.
         type: number
         exclusiveMinimum: 0
         maximum: 86400
@@ -305,10 +305,9 @@ properties:
         default: 1
       pin_clocks:
         description: A clock in MHz, `high` or `stable_peak`, at which amd-smi holds the card. By default off.
-        type: [integer, string]
-        minimum: 100
-        pattern: '^(high|stable_peak)\Z'
-        $comment: a clock in MHz, `high` or `stable_peak`
+        type: [integer, string, boolean]
+        anyOf: [{type: integer, minimum: 100}, {enum: [high, stable_peak, "off", "false", "False", false]}]
+        $comment: a clock in MHz, `high`, `stable_peak` or `off`
       survey:
         description: >-
           On this many problems, those with the most call-weighted time, each of their winners is timed too. That shows

@@ -13,6 +13,7 @@ with job(snakemake.log[0]):
     screens = [read_json(path) for path in snakemake.input.screens]
     # Each further try runs fewer compilers in the same memory.
     room = min(snakemake.threads, snakemake.resources.mem_mb // snakemake.params.compiler_mb)
-    finalists = choose_finalists(run, history, screens, incumbents, max(1, room // snakemake.resources.attempt**2))
+    compilers = max(1, room // snakemake.resources.attempt**2)
+    finalists = choose_finalists(run, history, screens, incumbents, compilers, not snakemake.resources.tries_left)
     Path(snakemake.output.heats).mkdir()
     write_json(snakemake.output.finalists, finalists)

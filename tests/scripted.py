@@ -4,7 +4,7 @@ from tiletune.bench.outcome import Outcome
 
 
 class ScriptedDevice:
-    """`time_of(problem, kernel name)` gives a time, or None where the kernel is wrong."""
+    """`time_of(problem, kernel name)` gives a time, a status, or None where the kernel is wrong."""
 
     bus = ""
 
@@ -18,7 +18,8 @@ class ScriptedDevice:
         return None
 
     def verify(self, candidate):
-        return Outcome("ok" if self._time_of(self._problem, candidate.name) else "wrong")
+        answer = self._time_of(self._problem, candidate.name) or "wrong"
+        return Outcome(answer if isinstance(answer, str) else "ok")
 
     def add_sample(self, candidate, outcome):
         if outcome.status == "ok":

@@ -18,7 +18,7 @@ from tiletune.library.manifest import read_manifest
 FAULTS = {
     2: ("does not compile", "compile_error", "broken on purpose"),
     3: ("ends the worker silently", "crash", "exit status 0"),
-    4: ("calls an undefined function", "crash", "exit status 127"),
+    4: ("calls an undefined function", "compile_error", "undefined reference to"),
     5: ("hangs", "timeout", "no answer within"),
     6: ("lacks a barrier", "wrong", "elements are wrong"),
     7: ("faults", "crash", ""),
@@ -94,7 +94,7 @@ def test_their_neighbours_are_all_timed(swept):
     assert [row["status"] for row in good] == ["ok"] * 2 * (50 - len(FAULTS))
     assert all(bool(row["time_us"]) == (row["status"] == "ok") for row in swept.measurements())
     assert len(read_library(swept.library).rows) == 2
-    assert "1 compile_error, 3 crash" in swept.table
+    assert "2 compile_error, 2 crash" in swept.table
     assert swept.processes() == []
 
 
@@ -119,6 +119,8 @@ def test_each_failure_comes_with_a_command_that_replays_it(swept, group):
 
 def test_repro_times_a_good_kernel_and_leaves_a_source_that_builds_alone(swept):
     kernel = read_library(swept.library).kernels()[0].name
+    swept.write(f"results/damaged/{swept.target}/run.json", "{")
+    assert "damaged" in swept.tiletune("repro", kernel, "--run", "damaged", status=2).stderr
     rows = list(csv.DictReader(swept.tiletune("repro", kernel).stdout.splitlines()))
     assert [row["status"] for row in rows if float(row["time_us"] or 0) > 0] == ["ok", "ok"]
     subprocess.run(["sh", "compile.sh"], cwd=swept.folder / "repro" / swept.target / kernel, check=True)

@@ -143,3 +143,9 @@ def test_clocks_that_cannot_be_pinned_and_restored_are_an_error(card, harness, f
     ):
         pass
     assert not (card / "calls").exists()
+
+
+@pytest.mark.parametrize("off", ["off", "false", "'off'"])
+def test_pinning_can_be_turned_off_by_name(project, off):
+    project.write("config/config.yaml", f"benchmark: {{pin_clocks: {off}}}")
+    assert Config().policy(find_target("sm_90")).pin_clocks is None

@@ -1,5 +1,6 @@
 """The final comparison and the merge after it, on a scripted device."""
 
+import contextlib
 import random
 import tempfile
 from dataclasses import asdict, replace
@@ -10,9 +11,11 @@ import pytest
 from scripted import ScriptedDevice
 from support import GEMM, gemm_problem, new_run, tiled_instance
 from tiletune.bench.final import Final
+from tiletune.errors import InputError, MachineError
 from tiletune.library.account import Account
 from tiletune.library.contest import has_regressed
 from tiletune.library.logic import Logic
+from tiletune.targets import find_target
 
 VARIANT = GEMM.variants[0]
 A, B, C, D = KERNELS = [tiled_instance(VARIANT, group_m=group) for group in (1, 2, 3, 4)]
@@ -89,6 +92,23 @@ def test_a_winner_that_is_wrong_on_another_problem_leaves_no_row_empty(project):
         before, [SECOND], lambda problem, kernel: None if (problem, kernel) == (SECOND, A.name) else 5, field=[A, B]
     )
     assert [row.kernel for row in after.rows.values()] == [B, GEMM.general(VARIANT, before.target)]
+
+
+def test_a_challenger_that_cannot_be_timed_waits_but_an_incumbent_stops_the_run(project):
+    before, _ = tune(None, [FIRST], lambda *_: 100, field=[A])
+    after, _ = tune(before, [FIRST], lambda _, kernel: {B.name: "deferred", C.name: 50}.get(kernel, 100))
+    assert after.kernels() == [C]
+    with pytest.raises(MachineError, match="could not be compared"):
+        tune(before, [FIRST], lambda _, kernel: "deferred" if kernel == A.name else 100)
+
+
+@pytest.mark.parametrize("status", ["crash", "timeout", "wrong"])
+def test_a_later_run_tries_a_general_kernel_again_unless_it_was_wrong(project, status):
+    general = GEMM.general(VARIANT, find_target("emu-gfx942")).name
+    with pytest.raises(InputError, match=f"a general kernel fails .*{status}"):
+        tune(None, [FIRST], lambda _, kernel: status if kernel == general else 100)
+    with pytest.raises(InputError) if status == "wrong" else contextlib.nullcontext():
+        assert FIRST in tune(None, [FIRST], lambda *_: 100, name="second")[0].rows
 
 
 def test_a_slower_replacement_for_a_failed_kernel_is_a_regression(project):

@@ -12,7 +12,7 @@ import pytest
 from support import FIXTURES, GEMM, gemm_problem, policy_for, toolchain_or_skip
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.harness import build_harness
-from tiletune.bench.methods import Effort, race
+from tiletune.bench.methods import Effort, endure, race
 from tiletune.bench.process import WorkerProcess
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
@@ -65,6 +65,16 @@ def test_a_worker_that_quits_is_one_failure_and_slow_ones_are_none(timed):
     with ThreadPoolExecutor(3) as pool:
         statuses = [outcome.status for (outcome,) in pool.map(timed, ["slow", "quits", "slow"])]
     assert statuses == ["ok", "crash", "ok"]
+
+
+def test_a_long_sample_of_a_healthy_kernel_is_no_timeout(timed):
+    assert timed("likes_cache", launches=10, warm_ups=15, timeout_s=1)[0].status == "ok"
+
+
+def test_a_winner_that_is_timed_on_zeros_is_also_replayed_on_random_data(harness, habit):
+    with Supervisor(harness, policy_for("emu-gfx942", data="zeros")) as supervisor:
+        assert endure(supervisor, PROBLEM, habit("none")) is None
+        assert endure(supervisor, PROBLEM, habit("clears_untimed")).detail.startswith("when replayed")
 
 
 @pytest.mark.parametrize("fate", ["memory", "ecc", "killed", "preempted"])

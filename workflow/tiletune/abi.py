@@ -53,9 +53,7 @@ def args(tensors: Sequence[Tensor], scalars: Sequence[float]) -> Args:
 
 
 def load_launcher(module: str | Path, symbol: str) -> Launcher:
-    # ctypes would bind every symbol at once, and one that a kernel lacks would fail the others in its module.
-    path, dlopen = str(Path(module).resolve()), c.CFUNCTYPE(c.c_void_p, c.c_char_p, c.c_int)(("dlopen", c.CDLL(None)))
-    getter = c.CDLL(path, handle=dlopen(os.fsencode(path), os.RTLD_LAZY))[symbol]
+    getter = c.CDLL(str(Path(module).resolve()))[symbol]
     getter.restype = c.POINTER(Launcher)
     launcher: Launcher = getter().contents
     return launcher

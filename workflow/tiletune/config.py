@@ -101,7 +101,9 @@ class Config:
             raise self.error("compilers", f"{target.platform.compiler}: {error}") from None
 
     def policy(self, target: Target) -> Policy:
-        stated = self.values["benchmark"]
+        stated = dict(self.values["benchmark"])
+        if str(stated.get("pin_clocks")).lower() in ("off", "false"):  # YAML reads off as false
+            del stated["pin_clocks"]
         if "pin_clocks" in stated and not target.platform.clock_tool:
             raise self.error("benchmark", f"pin_clocks works through amd-smi, so not on {target.name}.")
         return resolve_policy(stated, defaults(load_schema("config"))["benchmark"], target)

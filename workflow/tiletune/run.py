@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tiletune.build.toolchain import Toolchain
 from tiletune.files import Json, digest, read_json, write_json
-from tiletune.ops import tiling_of
+from tiletune.ops import OPS, named_instance, tiling_of
 from tiletune.policy import Policy
 from tiletune.problem import Instance, Problem
 from tiletune.store import Binary, Result, Store, is_failure
@@ -70,8 +70,15 @@ class Run:
         if result.harness != self.harness:
             return False
         if is_failure(result.status):  # however it was being timed
-            return not self._has_more_time_than(result)
+            return not self._has_more_time_than(result) and not self._deserves_another_try(result)
         return result.protocol == self.policy.protocol and self.retiming in ("", result.retiming)
+
+    def _deserves_another_try(self, result: Result) -> bool:
+        """There is no library without the general kernels, so one passing fault must not stop every later run."""
+        if result.status == "wrong" or result.run == self.name:
+            return False
+        kernel = named_instance(result.kernel, self.target)
+        return kernel == OPS[kernel.op].general(kernel.variant, self.target)
 
     def _has_more_time_than(self, attempt: Binary | Result) -> bool:
         """A timeout no longer counts once its limit has been raised."""

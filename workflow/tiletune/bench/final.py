@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from tiletune.bench.device import TooLargeError
+from tiletune.bench.finalists import indispensable
 from tiletune.bench.harness import Harness
 from tiletune.bench.heats import Heats
 from tiletune.bench.methods import Effort
@@ -29,7 +30,7 @@ def compare_finalists(run: Run, harness: Harness, finalists: Json, incumbents: L
 class Final:
     def __init__(self, run: Run, supervisor: Supervisor, finalists: Json, incumbents: Logic, journal: Path) -> None:
         self._run, self._incumbents = run, incumbents.rows
-        self._heats = Heats(run, supervisor, finalists, journal)
+        self._heats = Heats(run, supervisor, finalists, journal, indispensable(run, incumbents))
         self._effort = Effort.full(run.policy)
         self._fields = {problem: [row.kernel] for problem, row in incumbents.rows.items()}
         # Only here is the device known, and with it the rows that a new card or driver has made stale.
@@ -135,5 +136,5 @@ class Final:
                 cause = f"{failure['status']}: {failure['detail']}" if failure else "as it did before"
                 raise InputError(
                     f"a general kernel fails on {self._heats.device} ({cause}), so no library is made. Its results "
-                    f"are in {folder}; delete that folder to try it again."
+                    f"are in {folder}; to try it again, delete that folder and run with -R validate."
                 )

@@ -5,6 +5,7 @@ import itertools
 from dataclasses import asdict
 
 from tiletune.build.binaries import build_alone, shippable
+from tiletune.build.command import CompilerKilledError
 from tiletune.errors import InputError
 from tiletune.files import Json
 from tiletune.history import History, with_screens
@@ -14,7 +15,14 @@ from tiletune.run import Run
 from tiletune.store import Result
 
 
-def choose_finalists(run: Run, history: History, screens: list[Json], incumbents: Logic, threads: int) -> Json:
+def indispensable(run: Run, incumbents: Logic) -> set[str]:
+    """The kernels without which the library would lose something. A challenger can wait for a later run."""
+    return {kernel.name for kernel in (*incumbents.kernels(), *general_kernels(run.target))}
+
+
+def choose_finalists(
+    run: Run, history: History, screens: list[Json], incumbents: Logic, threads: int, last_try: bool
+) -> Json:
     records = with_screens(history, screens)
     barred = {name for name, record in records.items() if record.failed}
     # A row whose kernel has changed, failed, left the store or been challenged must earn its place again.
@@ -35,6 +43,9 @@ def choose_finalists(run: Run, history: History, screens: list[Json], incumbents
 
     general = general_kernels(run.target)
     errors = build_alone(run, itertools.chain(general, *fields.values()), threads)
+    for name, error in errors.items():
+        if isinstance(error, CompilerKilledError) and (not last_try or name in indispensable(run, incumbents)):
+            raise error
     for name in errors.keys() & {kernel.name for kernel in general}:
         raise InputError(f"the general kernel {name} does not compile:\n{errors[name]}")
     return {

@@ -14,13 +14,16 @@ from tiletune.failures import stop_at_once
 from tiletune.files import Json, digest, read_json, write_json
 from tiletune.problem import Instance, Problem, Variant
 from tiletune.run import Run
-from tiletune.store import INCONCLUSIVE, is_failure
+from tiletune.store import INCONCLUSIVE, OK, UNSUPPORTED
 
 
 class Heats:
     """Each finished heat goes into the folder `journal`, where a job that takes over from a killed one finds it."""
 
-    def __init__(self, run: Run, supervisor: Supervisor, finalists: Json, journal: Path) -> None:
+    def __init__(
+        self, run: Run, supervisor: Supervisor, finalists: Json, journal: Path, indispensable: set[str]
+    ) -> None:
+        self._indispensable = indispensable
         self._run, self._supervisor, self.device, self._journal = run, supervisor, supervisor.device, journal
         self.failures: list[Json] = []
         self.barred = set(finalists["barred"])
@@ -83,9 +86,8 @@ class Heats:
             }
             for kernel, outcome in outcomes.items()
         ]
-        # To go on without it could cost an incumbent its row, through no fault of its own.
         for kernel, outcome in outcomes.items():
-            if outcome.status in INCONCLUSIVE:
+            if outcome.status in INCONCLUSIVE and kernel.name in self._indispensable:
                 raise MachineError(
                     f"{kernel.name} could not be compared, so the library stays as it is: {outcome.detail}"
                 )
@@ -93,7 +95,7 @@ class Heats:
 
     def _note(self, results: Iterable[Json]) -> None:
         for result in results:
-            if is_failure(result["status"]):
+            if result["status"] not in (OK, UNSUPPORTED):
                 self.failures.append(result)
                 self.barred.add(result["kernel"])
                 stop_at_once(self._run, result["kernel"], result["status"], result["detail"])

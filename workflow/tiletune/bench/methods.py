@@ -62,7 +62,11 @@ def endure(supervisor: Supervisor, problem: Problem, candidate: Candidate) -> Ou
     """Verifies a winner over and over, since a race in it may show only now and then. Returns its fault, if any."""
     launches = supervisor.policy.winner_launches
     cases = [OPS[problem.op].case(problem)] * -(-launches // _LAUNCHES_ON_ONE_INPUT)
-    return find_faults(supervisor, cases, [candidate], min(launches, _LAUNCHES_ON_ONE_INPUT)).get(candidate)
+    fault = find_faults(supervisor, cases, [candidate], min(launches, _LAUNCHES_ON_ONE_INPUT)).get(candidate)
+    if fault or not cases or supervisor.policy.data == "normal":
+        return fault
+    supervisor.add_sample(candidate, replayed := Outcome(OK))  # so far, its graph has only met the user's kind of data
+    return None if replayed.status == OK else replayed
 
 
 def race(

@@ -1,6 +1,7 @@
 """Runs candidates on a leased device, and tells their failures from the machine's."""
 
 import contextlib
+import math
 import random
 import sys
 import time
@@ -28,6 +29,7 @@ from tiletune.targets.sensors import Sensors
 _SHORTEST_LAUNCH_SECONDS = 1e-5  # which bounds the size of a graph
 _PAUSES = (0, 0, 2)  # seconds before each try of a call that the machine fails
 _LEAST_SETUP_TIMEOUT = 600
+_MOST_REPLAYS = 8  # for one sample, in kernels/harness/timing.hpp
 _SENSOR_SECONDS = 0.1  # they change no faster, and reading them takes longer than a short sample
 
 
@@ -41,6 +43,7 @@ class Supervisor:
         self._worker: WorkerProcess | None = None
         self._trial: Trial | None = None
         self._vendor: str | None = None
+        self._launch_seconds: dict[Candidate, float] = {}  # at most, as seen when it was verified
         self._readings: tuple[float, dict[str, float]] = (0, {})
 
     def __enter__(self) -> Self:
@@ -94,9 +97,10 @@ class Supervisor:
         self._trial = trial
 
     def verify(self, candidate: Candidate) -> Outcome:
-        outcome = Outcome(OK)
+        outcome, start = Outcome(OK), time.monotonic()
         if answer := self._try("verify", candidate, outcome):
             outcome.status, outcome.detail = answer
+            self._launch_seconds[candidate] = time.monotonic() - start
         return outcome
 
     def add_sample(self, candidate: Candidate, outcome: Outcome) -> None:
@@ -151,8 +155,12 @@ class Supervisor:
 
     def _run(self, method: str, candidate: Candidate) -> Any:
         assert self._worker is not None
+        assert self._trial is not None
+        # The limit is for one launch. A first sample also holds its verified replay and the warm-ups.
+        launches = self._trial.launches * (_MOST_REPLAYS + self.policy.warm_ups) if method == "sample" else 0
+        timeout = self.policy.timeout_s + math.ceil(launches * self._launch_seconds.get(candidate, 0))
         try:
-            return self._worker.call(method, candidate, timeout=self.policy.timeout_s)
+            return self._worker.call(method, candidate, timeout=timeout)
         except KernelError:
             self._restart()  # a kernel is only blamed if the device still runs the reference
             raise

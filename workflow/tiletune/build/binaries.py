@@ -98,10 +98,10 @@ def shippable(run: Run, instance: Instance) -> Shippable:
     return Shippable(folder / "isolated.o", folder / "isolated.so")
 
 
-def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[str, CompileError]:
+def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[str, CompileError | CompilerKilledError]:
     """Returns the failures by kernel."""
 
-    def build(instance: Instance) -> CompileError | None:
+    def build(instance: Instance) -> CompileError | CompilerKilledError | None:
         files = shippable(run, instance)
         try:
             if not files.exists():
@@ -110,7 +110,7 @@ def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[s
                     compiled = compile_text(run.toolchain, source, Path(folder) / "kernel.o", timeout)
                     run.toolchain.isolate(compiled, instance.name, files.object_file)
                 run.toolchain.link_module([files.object_file], files.module)
-        except CompileError as error:
+        except (CompileError, CompilerKilledError) as error:
             return error
         return None
 

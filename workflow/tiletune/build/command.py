@@ -31,7 +31,7 @@ class CompileTimeoutError(CompileError):
 
 
 class CompilerKilledError(MachineError):
-    pass
+    status = "deferred"
 
 
 def produce(

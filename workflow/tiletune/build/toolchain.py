@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tiletune.build.command import produce
+from tiletune.build.command import CompileError, produce
 from tiletune.errors import InputError
 from tiletune.files import Json, scratch_name
 from tiletune.paths import KERNELS
 from tiletune.targets import Target
 
 _LINKER = "g++"
+_BORROWED = re.compile("__|hip|roc|cu")  # from the GPU runtime, a vendor library or a sanitizer
 HOST_FLAGS = ("-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off")
 
 
@@ -70,6 +71,11 @@ class Toolchain:
     def link_module(self, objects: Sequence[Path], module: Path) -> None:
         """A module borrows the GPU runtime of the worker that loads it, so it links on a host without one."""
         produce([_LINKER, "-shared", "-pthread", *map(_word, objects)], module)
+        # Any other symbol that it lacks would keep it from loading, with all the kernels in it.
+        listed = subprocess.run(["nm", "-Du", _word(module)], capture_output=True, text=True, check=True).stdout
+        if lacking := [name for name in re.findall(r" U (\w+)$", listed, re.MULTILINE) if not _BORROWED.match(name)]:
+            module.unlink(missing_ok=True)
+            raise CompileError(f"undefined reference to {lacking[0]}")
 
     def link_library(self, objects: Sequence[Path], library: Path) -> None:
         search = [flag for folder in self.library_folders for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]

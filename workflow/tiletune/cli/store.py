@@ -68,7 +68,13 @@ def repro(
 def _run_for(kernel: str, target: str | None, name: str | None) -> Run:
     """Today's sources with the settings of the latest run that knows the kernel, or else with the config's."""
     files = sorted(Path("results").glob(f"*/{target or '*'}/run.json"), key=lambda path: -path.stat().st_mtime)
-    for earlier in (Run.load(path) for path in files if name in (None, path.parts[1])):
+    for path in (path for path in files if name in (None, path.parts[1])):
+        try:
+            earlier = Run.load(path)
+        except (InputError, ValueError, KeyError, TypeError):
+            if name:
+                raise InputError(f"--run: {path} is damaged, or from another version of tiletune.") from None
+            continue
         if name or any(kernel in os.listdir(earlier.store.folder(build)) for build in earlier.store.builds()):
             return start_run(earlier.name, earlier.target, earlier.settings)
     if name:

@@ -21,8 +21,8 @@ from tiletune.store import INCONCLUSIVE, is_failure
 
 def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, merged: Json) -> Json:
     results = [result for screened in screens for result in screened["results"]]
-    deferred = {result["kernel"]: result for result in results if result["status"] in INCONCLUSIVE}
     results += final["failures"]
+    deferred = {result["kernel"]: result for result in results if result["status"] in INCONCLUSIVE}
     failed = {result["kernel"]: result for result in reversed(results) if is_failure(result["status"])}
     logic = read_library(Path(merged["library"]))
     surveys = {Problem(**race["problem"]): race for race in final["survey"]}

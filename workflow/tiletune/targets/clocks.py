@@ -13,6 +13,7 @@ from tiletune.processes import run_after
 from tiletune.targets import Target
 
 _AUTOMATIC = "AUTO"
+_TOOL_SECONDS = 120
 
 
 @contextlib.contextmanager
@@ -70,5 +71,10 @@ class _Card:
 
 
 def _output_of(command: list[str]) -> str:
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=_TOOL_SECONDS
+        )
+    except subprocess.TimeoutExpired as error:
+        raise MachineError(str(error)) from None
     return (done.stdout + done.stderr).strip()
