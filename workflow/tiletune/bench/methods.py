@@ -65,7 +65,8 @@ def endure(supervisor: Supervisor, problem: Problem, candidate: Candidate) -> Ou
     fault = find_faults(supervisor, cases, [candidate], min(launches, _LAUNCHES_ON_ONE_INPUT)).get(candidate)
     if fault or not cases or supervisor.policy.data == "normal":
         return fault
-    supervisor.add_sample(candidate, replayed := Outcome(OK))  # so far, its graph has only met the user's kind of data
+    supervisor.load(cases[0], launches=2)  # so far, its graph has only met the user's kind of data
+    supervisor.add_sample(candidate, replayed := Outcome(OK))
     return None if replayed.status == OK else replayed
 
 

@@ -78,9 +78,9 @@ class Supervisor:
             return None
         return Candidate(self._vendor, self._harness.vendors[self._vendor], f"vendor_{problem.variant}", True)
 
-    def load(self, case: Case, sample_seconds: float = 0, screening: bool = False) -> None:
+    def load(self, case: Case, sample_seconds: float = 0, screening: bool = False, launches: int = 1) -> None:
         """Makes fresh inputs. Those that are timed are the user's kind, but zeros would verify nothing."""
-        policy, trial = self.policy, Trial(case, self._seeds.getrandbits(53))
+        policy, trial = self.policy, Trial(case, self._seeds.getrandbits(53), launches=launches)
         if sample_seconds:
             # The number of launches depends on the problem alone, so all candidates share a sample's overhead.
             floor_seconds = OPS[case.problem.op].floor_seconds(case.problem, self.target)
