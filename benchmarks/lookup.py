@@ -60,7 +60,9 @@ def build_library(run: Run, keys: list[Sizes]) -> Path:
         time_us = 1e6 * OPS[VARIANT.op].floor_seconds(problem, run.target)
         rows[problem] = Row(problem, rng.choice(suited), time_us, 0, None, *["synthetic"] * 5)
     logic = Logic(run.target, rows)
-    return write_version(run.toolchain, logic, parts_from_store(run, logic.kernels()), [], Path("versions")).resolve()
+    return write_version(
+        run.toolchain, logic, parts_from_store(run, logic.shipped_kernels()), [], Path("versions")
+    ).resolve()
 
 
 def main(name: str = "emu-gfx942") -> None:

@@ -25,8 +25,12 @@ properties:
     type: [string, array]
     items: {type: string}
     minItems: 1
+  custom_ops:
+    description: The folder of an op of your own, or a list of them.
+    type: [string, array]
+    items: {type: string}
   shapes:
-    description: One GEMM shape file or a list. By default the suite, and small shapes in the emulator.
+    description: One shape file or a list. By default each op's suite, and small shapes in the emulator.
     type: [string, array]
     items: {type: string}
     minItems: 1

@@ -35,6 +35,9 @@ properties:
               description: The bytes that the lines of A and B start and end on.
               enum: [1, 2, 4, 8, 16]
             beta_zero: {type: boolean}
+            epilogue:
+              description: The fused steps, joined by +, if there are any.
+              type: string
         kernel: *identifier
         time_us: {type: number, exclusiveMinimum: 0}
         noise:
@@ -59,6 +62,17 @@ properties:
           description: Kernels from an offline merge, which the next run times against this one.
           type: array
           items: *identifier
+  ops:
+    description: The definition of each op of the user's own that has rows. It is generated, and the digest guards it.
+    type: object
+    propertyNames: *identifier
+    additionalProperties:
+      type: object
+      additionalProperties: false
+      required: [digest, definition]
+      properties:
+        digest: {type: string}
+        definition: {type: object}
   kernels:
     type: object
     propertyNames: *identifier

@@ -2,9 +2,17 @@ import pytest
 from hypothesis import settings
 
 from pipeline import Project
+from tiletune.ops import BUILT_IN, OPS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _forget_declared_ops():
+    yield
+    for name in OPS.keys() - set(BUILT_IN):
+        del OPS[name]
 
 
 @pytest.fixture

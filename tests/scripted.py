@@ -11,7 +11,7 @@ class ScriptedDevice:
     def __init__(self, run, time_of, device="card, driver 1"):
         self.target, self.policy, self.device, self._time_of = run.target, run.policy, device, time_of
 
-    def load(self, case, sample_seconds=0, screening=False):
+    def load(self, case, sample_seconds=0, screening=False, launches=1):
         self._problem = case.problem
 
     def vendor_for(self, problem):

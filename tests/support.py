@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from pipeline import ROOT, tiled_space
+from tiletune.abi import STEP_CODES
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
@@ -25,12 +26,12 @@ from tiletune.build.command import CompileError
 from tiletune.build.toolchain import find_toolchain, locate_compiler
 from tiletune.config import Config
 from tiletune.formats.schemas import defaults, load_schema
-from tiletune.library.logic import Logic, Row, general_kernels
+from tiletune.library.logic import Logic, Row
 from tiletune.library.package import write_version
 from tiletune.library.parts import parts_from_store
-from tiletune.ops import OPS
+from tiletune.ops import OPS, case_of, served
 from tiletune.policy import resolve_policy
-from tiletune.problem import Problem, alignment_of
+from tiletune.problem import Problem, Variant, alignment_of
 from tiletune.space.enumeration import enumerate_variant
 from tiletune.space.reading import read_space
 from tiletune.store import Store
@@ -117,9 +118,10 @@ def library_with(target, winners, **config):
     """Builds a library in the current folder from a synthetic table of winners by problem."""
     run = new_run(target, **config)
     rows = {problem: synthetic_row(problem, kernel, build=run.build_of(kernel)) for problem, kernel in winners.items()}
-    assert not build_alone(run, [*winners.values(), *general_kernels(run.target)], os.cpu_count())
-    parts = parts_from_store(run, winners.values())
-    return write_version(run.toolchain, Logic(run.target, rows), parts, [], Path("versions")).resolve()
+    logic = Logic(run.target, rows)
+    assert not build_alone(run, logic.shipped_kernels(), os.cpu_count())
+    parts = parts_from_store(run, logic.shipped_kernels())
+    return write_version(run.toolchain, logic, parts, [], Path("versions")).resolve()
 
 
 def dispatched(library, problems, **environment):
@@ -147,11 +149,11 @@ def run_cpp_example(library, folder):
     return subprocess.run([build_cpp_example(library, folder)], check=True, capture_output=True, text=True).stdout
 
 
-def covering_instances(target, family, at_least=0, seed=0):
+def covering_instances(target, family, at_least=0, seed=0, op=GEMM, variants=None):
     """Instances from the default space that between them take every feasible value of every axis, in all variants."""
-    space = read_space(ROOT / "config/spaces/gemm_universal.yaml", GEMM)
-    space["families"] = {family: space["families"][family]}
-    pools = [enumerate_variant(space, variant, target)[0][0] for variant in GEMM.variants]
+    space = read_space(ROOT / f"config/spaces/{op.name}.yaml", op)
+    found = (enumerate_variant(space, variant, target)[0] for variant in variants or op.variants_on(target))
+    pools = [pool for pools in found for pool in pools if pool.family.name == family]
     rng = np.random.default_rng(seed)
     unseen = {(axis, rank) for pool in pools for axis, ranks in enumerate(pool.ranks.T) for rank in np.unique(ranks)}
     chosen = []
@@ -161,6 +163,39 @@ def covering_instances(target, family, at_least=0, seed=0):
         unseen -= set(enumerate(pool.ranks[row]))
         chosen.append(pool.instance(row))
     return sorted(set(chosen))
+
+
+def sample_of(op, target, count, seed=0):
+    """The general kernel and random ones, of each family that runs there, and in turn of each type and layout."""
+    space, rng = read_space(ROOT / f"config/spaces/{op.name}.yaml", op), np.random.default_rng(seed)
+    variants = [
+        variant
+        for turn in range(len(op.layouts))
+        for place, dtype in enumerate(op.dtypes)
+        if (variant := Variant(op.name, dtype, op.layouts[(place + turn) % len(op.layouts)])) in op.variants_on(target)
+    ]
+    pools_of = functools.cache(lambda variant: enumerate_variant(space, variant, target)[0])
+    chosen = {op.general(variants[seed % len(variants)], target)}
+    for turn in range(count):
+        for pool in pools_of(variants[turn % len(variants)]):
+            chosen.add(pool.instance(rng.integers(len(pool))))
+    return sorted(chosen)
+
+
+def random_cases(variant, target, rng, largest=150):
+    """The probes, and then ragged problems: the least, one of any sizes, and one that wide loads can take."""
+    op = OPS[served(variant).op]
+    cases = OPS[variant.op].probes(variant, target)
+    for sizes in ([1, 1, 1], rng.integers(1, largest, 3), rng.integers(1, largest // 16, 3) * 16):
+        problem = Problem(*served(variant), **{"k": 1} | dict(zip(op.sizes, [*map(int, sizes), 0], strict=False)))
+        if "batch" in op.sizes:
+            problem = replace(problem, batch=int(rng.integers(1, 12)))
+        if "k" in op.sizes:
+            problem = replace(problem, beta_zero=bool(rng.integers(2)))
+        if op.name == "gemm_multi_d":
+            problem = replace(problem, epilogue="+".join(rng.choice(list(STEP_CODES), rng.integers(1, 5))))
+        cases.append(case_of(replace(problem, alignment=op.alignment(problem)), target))
+    return cases
 
 
 def build_candidates(toolchain, instances, folder):

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,9 @@ from support import (
     gemm_problem,
     gpu_or_skip,
     library_with,
+    random_cases,
     run_cpp_example,
+    sample_of,
     supervisor_for,
     tiled_instance,
     verify_all,
@@ -27,7 +30,8 @@ from support import (
 from tiletune import Library
 from tiletune.bench.harness import build_harness
 from tiletune.bench.methods import Effort, race
-from tiletune.ops.base import Case, Operand
+from tiletune.ops import BUILT_IN, OPS
+from tiletune.ops.cases import Case
 from tiletune.problem import Variant
 from tiletune.store import Store
 
@@ -60,11 +64,22 @@ def test_ragged_problems(family, folder):
         ]
         return [
             *GEMM.probes(variant, toolchain.target),
-            *(GEMM.case(gemm_problem(variant, *map(int, mnk))) for mnk in sizes),
+            *(GEMM.case(gemm_problem(variant, *map(int, mnk)), toolchain.target) for mnk in sizes),
         ]
 
     with supervisor_for(toolchain, folder, timeout=5) as supervisor:
         assert verify_all(supervisor, candidates, cases) == ([], [])
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_op(name, folder):
+    toolchain, rng = gpu_or_skip(), np.random.default_rng(1)
+    candidates = build_candidates(toolchain, sample_of(OPS[name], toolchain.target, 20), folder)
+    with supervisor_for(toolchain, folder, timeout=5) as supervisor:
+        failures, idle = verify_all(
+            supervisor, candidates, lambda each: random_cases(each, toolchain.target, rng, 1500)
+        )
+    assert (failures, idle) == ([], [])
 
 
 def test_clusters_survive_many_short_launches(folder):
@@ -86,8 +101,12 @@ def test_offsets_past_two_to_the_31(family, folder):
     chosen = {instance: candidate for instance, candidate in candidates.items() if instance.dtype == "bf16"}
 
     def cases(variant: Variant):
-        case = GEMM.case(gemm_problem(variant, 520, 520, 520, beta_zero=False))
-        spread = [Operand(part.dtype, part.lines, part.length, 2**22 + 8, part.transposed) for part in case.operands]
+        case = GEMM.case(gemm_problem(variant, 520, 520, 520, beta_zero=False), toolchain.target)
+        pitch = 2**22 + 8
+        spread = [
+            replace(part, pitch=pitch, strides=tuple(pitch if each > 1 else 1 for each in part.strides))
+            for part in case.operands
+        ]
         return [Case(case.problem, tuple(spread), case.scalars)]
 
     with supervisor_for(toolchain, folder, timeout=10) as supervisor:
@@ -104,7 +123,7 @@ def test_compute_sanitizer_is_clean(family, folder, tool):
     chosen = list(candidates.items())[:: 1 if tool == "memcheck" else 3]
     sizes = [(264, 280, 584), (133, 139, 585)]
     work = [
-        (candidate, GEMM.case(gemm_problem(instance.variant, *mnk, beta_zero=False)))
+        (candidate, GEMM.case(gemm_problem(instance.variant, *mnk, beta_zero=False), toolchain.target))
         for instance, candidate in chosen
         for mnk in sizes
     ]

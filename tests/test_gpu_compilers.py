@@ -9,17 +9,36 @@ import pytest
 from support import (
     AMD_ARCHITECTURES,
     GEMM,
+    build_candidates,
     covering_instances,
     dispatched,
     gemm_problem,
     library_with,
+    sample_of,
     tiled_instance,
     toolchain_or_skip,
 )
-from tiletune.build.codegen import instance_source, op_source
+from tiletune.bench.harness import build_harness
+from tiletune.build.codegen import instance_source, ops_source
+from tiletune.ops import BUILT_IN, OPS
+from tiletune.problem import DTYPE_BYTES
+from tiletune.store import Store
 from tiletune.targets.host import installed_architectures
 
-MATRIX_INSTRUCTION = {"gfx9": "v_mfma_f32_", "gfx1": "v_wmma_f32_"}
+OPERAND_TYPES = {"fp16": "f16", "bf16": "bf16", "fp8": "fp8_fp8", "bf8": "bf8_bf8", "fp32": "f32"}
+
+
+def matrix_instruction(architecture, instance):
+    size, depth = instance.parameters["warp_tile_m"], instance.parameters["warp_tile_k"]
+    if architecture.startswith("gfx1"):
+        return (
+            "v_(dual_)?fmac?_f32"
+            if instance.dtype == "fp32"
+            else f"v_wmma_f32_16x16x16_{OPERAND_TYPES[instance.dtype]}"
+        )
+    if architecture != "gfx950" or DTYPE_BYTES[instance.dtype] != 2:
+        depth = {1: 512, 2: 256, 4: 64}[DTYPE_BYTES[instance.dtype]] // size
+    return f"v_mfma_f32_{size}x{size}x{depth}_?{OPERAND_TYPES[instance.dtype]}"
 
 
 def device_code(toolchain, instances, folder, *flags):
@@ -37,11 +56,8 @@ def test_every_amd_kernel_holds_its_matrix_instruction(architecture, tmp_path):
     assembly = device_code(toolchain, instances, tmp_path, "-S", "--cuda-device-only")
     for instance in instances:
         body = re.search(rf"^_Z\w*{instance.name}_config\w*:.*?\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)[0]
-        size, depth = instance.parameters["warp_tile_m"], instance.parameters["warp_tile_k"]
-        shape = f"{size}x{size}x{depth if architecture == 'gfx950' else 256 // size}"
-        operand_type = {"fp16": "f16", "bf16": "bf16"}[instance.dtype]
-        assert re.search(f"{MATRIX_INSTRUCTION[architecture[:4]]}{shape}_?{operand_type}", body), instance.name
-        if instance.parameters["vector"] == 8:
+        assert re.search(matrix_instruction(architecture, instance), body), instance.name
+        if instance.parameters["vector"] * DTYPE_BYTES[instance.dtype] == 16:
             assert re.search("global_load_(dwordx4|b128)", body), instance.name
 
 
@@ -66,7 +82,18 @@ def test_every_nvidia_kernel_holds_its_matrix_instruction(target, family, instru
     entries = device_code(toolchain, instances, tmp_path, "--ptx").split(".entry")[1:]
     for instance in instances:
         (body,) = (entry for entry in entries if f"{instance.name}_config" in entry.partition("(")[0])
-        assert all(instruction in body for instruction in instructions), instance.name
+        wanted = ["fma.rn.f32"] if instance.dtype == "fp32" else instructions
+        assert all(instruction in body for instruction in wanted), instance.name
+        assert "tf32" not in body
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx950", "gfx1201", "sm_90"])
+def test_every_op_compiles(target, tmp_path):
+    toolchain = toolchain_or_skip(target)
+    instances = [each for name in BUILT_IN for each in sample_of(OPS[name], toolchain.target, 3, seed=len(target))]
+    candidates = build_candidates(toolchain, instances, tmp_path)
+    assert {instance.op for instance in candidates} == set(BUILT_IN)
+    assert Path(build_harness(toolchain, Store(tmp_path, target)).module).exists()
 
 
 def test_the_compile_stage_needs_no_gpu(project):
@@ -74,14 +101,15 @@ def test_the_compile_stage_needs_no_gpu(project):
     for target in targets:
         toolchain_or_skip(target)
     shapes = project.write("shapes.csv", "m,n,k,dtype,layout\n1024,1024,1024,bf16,rcr\n64,4096,4096,fp16,rrr\n")
-    project.run("compile", target=",".join(targets), budget=4, shapes=shapes)
+    project.run("compile", target=",".join(targets), budget=4, shapes=shapes, ops="gemm_universal")
     for target in targets:
         binaries = list((project.folder / "store" / target).glob("*/*/binary.json"))
         assert ['"status": "ok"' in path.read_text() for path in binaries] == [True] * 4
     assert {path.name.split("_")[4] for path in project.folder.glob("store/sm_90/*/gemm_*")} == {"tiled", "hopper"}
 
     if not installed_architectures():
-        assert "no usable gfx942 GPU" in project.run("daily", target="gfx942", budget=4, shapes=shapes, status=1).stderr
+        refused = project.run("daily", target="gfx942", budget=4, shapes=shapes, ops="gemm_universal", status=1)
+        assert "no usable gfx942 GPU" in refused.stderr
 
 
 @pytest.mark.parametrize("target", ["gfx942", "sm_90"])
@@ -100,6 +128,6 @@ def test_the_cublaslt_launcher_compiles(tmp_path):
         [toolchain.compiler, "-E", "-x", "cu", "-include", "cublasLt.h", "/dev/null"], capture_output=True
     ).returncode:
         pytest.skip("cublasLt.h is not installed")
-    (tmp_path / "vendor.hip").write_text(op_source(GEMM, "vendor", toolchain.target, library="cublasLt"))
+    (tmp_path / "vendor.hip").write_text(ops_source("vendor", toolchain.target, library="cublasLt"))
     toolchain.compile(tmp_path / "vendor.hip", tmp_path / "vendor.o")
     assert b"cublasLtMatmulAlgoGetHeuristic" in Path(tmp_path / "vendor.o").read_bytes()

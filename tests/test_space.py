@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pipeline import command, tiled_space
 from support import GEMM, covering_instances
 from tiletune.errors import InputError
-from tiletune.space.expressions import holds
+from tiletune.expressions import holds
 from tiletune.targets import find_target
 
 FIXED = json.loads(tiled_space())["families"]["tiled"]["axes"]

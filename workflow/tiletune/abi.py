@@ -10,6 +10,10 @@ from tiletune.problem import DTYPE_BYTES
 VERSION = 1
 COUNTER_BYTES = 65536
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPE_BYTES)}
+STEP_CODES = {step: code for code, step in enumerate(("add", "multiply", "bias", "relu", "gelu", "silu"), 1)}
+STEPS_WITH_TENSOR = ("add", "multiply", "bias")
+REDUCTIONS = ("sum", "mean", "mean_square", "min", "max")  # in the order of their tensors
+MOST_TENSORS = MOST_SCALARS = 8
 STATUS_NAMES = ("ok", "unsupported", "workspace too small", "device error", "bad input")
 
 
@@ -28,8 +32,8 @@ class Args(c.Structure):
         ("version", c.c_int32),
         ("tensor_count", c.c_int32),
         ("scalar_count", c.c_int32),
-        ("tensors", Tensor * 8),
-        ("scalars", c.c_double * 8),
+        ("tensors", Tensor * MOST_TENSORS),
+        ("scalars", c.c_double * MOST_SCALARS),
     )
 
 
@@ -79,7 +83,8 @@ class Dispatcher:
         self._select.argtypes = (c.c_char_p, c.POINTER(Args))
         self._select.restype = c.POINTER(Launcher)
         self.launch.argtypes = (c.POINTER(Launcher), c.POINTER(Args), c.c_void_p, c.c_size_t, c.c_void_p)
-        self._set_overrides = library.tiletune_set_overrides
+        self._set_overrides, self.preshuffle = library.tiletune_set_overrides, library.tiletune_preshuffle
+        self.preshuffle.argtypes = (c.POINTER(Tensor), c.POINTER(Tensor), c.c_void_p)
 
     def set_overrides(self, path: str | os.PathLike[str] | None) -> tuple[int, list[str]]:
         """Returns a status, and what the library has to say about the file."""

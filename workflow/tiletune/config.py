@@ -3,9 +3,11 @@
 import datetime
 import re
 import shlex
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +18,23 @@ from tiletune.build.toolchain import locate_compiler
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
 from tiletune.formats.documents import read_settings
-from tiletune.formats.limits import MOST_BUDGET, MOST_TUNED_PROBLEMS
+from tiletune.formats.limits import MOST_BUDGET
+from tiletune.formats.op_folder import OpFolder, read_op_folder
 from tiletune.formats.schemas import check, defaults, load_schema
-from tiletune.formats.shapes import read_shapes
 from tiletune.needs import Needs
-from tiletune.ops import OPS
+from tiletune.ops import BUILT_IN, OPS, register, served
 from tiletune.paths import local_or_packaged
 from tiletune.policy import Policy, resolve_policy
 from tiletune.problem import Instance, Problem
 from tiletune.search.manifest import read_chosen
 from tiletune.space.enumeration import enumerate_pools
-from tiletune.space.reading import read_space
+from tiletune.space.reading import parse_space, read_space
 from tiletune.targets import Target, find_target
 from tiletune.targets.host import default_target
+from tiletune.workload import split_problems, wanted_problems
 
 CONFIG_FILE = "config/config.yaml"
 _PASSED_ON = ("seed", "max_instances", "search", "store", "retime", "merge", "library")
-_MAX_EMULATED_FLOPS = 2**31
 
 
 class Config:
@@ -65,9 +67,10 @@ class Config:
 
     def for_target(self, target: Target) -> Json:
         """All that a run on this target depends on, with the files that the config names read in."""
+        register(*(folder.op for folder in self.op_folders.values()))
         ops = self._ops()
         tuned, skipped = self._workload(target, ops)
-        spaces = {op: read_space(self._space_file(op), OPS[op]) for op in ops}
+        spaces = {op: self._space(op) for op in ops if OPS[op].serves in {problem.op for problem in tuned}}
         feasible = sum(map(len, enumerate_pools(spaces, tuned, target)))
         tier, budget = self._budget(target)
         budget, given = feasible if budget is None else min(budget, feasible), {}
@@ -81,7 +84,8 @@ class Config:
             "tier": tier,
             "budget": budget,
             "rounds": self.values.get("rounds", 1),
-            "weights": self._weights(ops),
+            "weights": self._weights(spaces),
+            "declared": {name: folder.op.definition for name, folder in self.op_folders.items()},
             "spaces": spaces,
             "problems": [{**asdict(problem), "calls": calls} for problem, calls in tuned.items()],
             "skipped": skipped,
@@ -118,15 +122,27 @@ class Config:
             on_cluster, {**cluster, "benchmark": nodes}, self.values["compile"]["memory_mb"], self.values["retries"]
         )
 
-    def _ops(self) -> list[str]:
-        ops = list(dict.fromkeys(_names(self.values.get("ops", list(OPS)))))
-        for key, names in (("ops", ops), *((key, self.values[key]) for key in ("spaces", "max_instances"))):
-            for name in set(names) - OPS.keys():
-                raise self.error(key, f"unknown op {name!r}. {nearest_name(name, OPS)}")
-        return ops
+    def _space(self, op: str) -> Json:
+        if op in self.op_folders and op not in self.values["spaces"]:
+            return parse_space(self.op_folders[op].space, OPS[op], self.op_folders[op].file)
+        return read_space(local_or_packaged(self.values["spaces"].get(op, f"config/spaces/{op}.yaml")), OPS[op])
 
-    def _space_file(self, op: str) -> Path:
-        return local_or_packaged(self.values["spaces"].get(op, f"config/spaces/{op}.yaml"))
+    @cached_property
+    def op_folders(self) -> dict[str, OpFolder]:
+        folders: dict[str, OpFolder] = {}
+        for name in _listed(self.values.get("custom_ops", [])):
+            folder = read_op_folder(local_or_packaged(name))
+            if (first := folders.setdefault(folder.op.name, folder)).file != folder.file:
+                raise self.error("custom_ops", f"{first.file} and {folder.file} both declare {folder.op.name}.")
+        return folders
+
+    def _ops(self) -> list[str]:
+        known = [*BUILT_IN, *self.op_folders]
+        ops = list(dict.fromkeys(_names(self.values.get("ops", known))))
+        for key, names in (("ops", ops), *((key, self.values[key]) for key in ("spaces", "max_instances"))):
+            for name in set(names) - set(known):
+                raise self.error(key, f"unknown op {name!r}. {nearest_name(name, known)}")
+        return ops
 
     def _budget(self, target: Target) -> tuple[str | None, int | None]:
         budget, tiers = self.values.get("budget", "emulator" if target.emulated else "daily"), self.values["tiers"]
@@ -141,7 +157,7 @@ class Config:
     def _listed_instances(self, target: Target, problems: Iterable[Problem]) -> list[Json]:
         picks = read_chosen(local_or_packaged(self.values["instances"]), target)
         variants = Counter(Instance(**pick["instance"]).variant for pick in picks)
-        for variant in sorted(variants.keys() - {problem.variant for problem in problems}):
+        for variant in sorted(set(map(served, variants)) - {problem.variant for problem in problems}):
             raise self.error(
                 "instances", f"it lists {' '.join(variant)} kernels, but no shape needs them. Set 'shapes'."
             )
@@ -150,42 +166,21 @@ class Config:
                 raise self.error("instances", f"it lists {listed} for {op}, but 'max_instances' allows {cap}.")
         return picks
 
-    def _weights(self, ops: list[str]) -> dict[str, float]:
+    def _weights(self, ops: Iterable[str]) -> dict[str, float]:
         path = local_or_packaged(self.values["op_weights"])
         weights = check(read_settings(path), "op_weights", path)["weights"]
-        for op in set(ops) - weights.keys():
+        for op in set(ops) - weights.keys() - self.op_folders.keys():
             raise InputError(
-                f"{path}: 'weights' has no entry for the op {op!r}, only for {', '.join(weights) or 'none'}."
+                f"{path}: 'weights' has no entry for the op {op!r}, only for {', '.join(weights) or 'none'}. "
+                "Add one, or leave the op out of 'ops'."
             )
-        return {op: weights[op] for op in ops}
+        return {op: weights.get(op, statistics.fmean(weights.values() or [1])) for op in ops}
 
     def _workload(self, target: Target, ops: list[str]) -> tuple[dict[Problem, int], list[str]]:
-        named = self.values.get("shapes", f"config/shapes/gemm-{'small' if target.emulated else 'suite'}.csv")
-        files = [local_or_packaged(name) for name in ([named] if isinstance(named, str) else named)]
-        tuned, skipped = {}, []
-        for problem, calls in read_shapes(files).items():
-            if reason := why_not_tuned(problem, ops, target):
-                skipped.append(f"{problem}: {reason}")
-            else:
-                tuned[problem] = calls
-        if not tuned:
-            raise InputError(f"{', '.join(map(str, files))}: no shape can be tuned. The first is {skipped[0]}.")
-        if len(tuned) > MOST_TUNED_PROBLEMS:
-            raise InputError(
-                f"{', '.join(map(str, files))}: {len(tuned):,} problems, "
-                f"and the limit for one run is {MOST_TUNED_PROBLEMS:,}."
-            )
-        return tuned, skipped
-
-
-def why_not_tuned(problem: Problem, ops: Sequence[str], target: Target) -> str | None:
-    if problem.op not in ops:
-        return f"it needs the op {problem.op}, which is not {'selected' if problem.op in OPS else 'available'}"
-    if problem.variant not in OPS[problem.op].variants:
-        return f"{problem.op} has kernels for {' and '.join(OPS[problem.op].dtypes)} only"
-    if target.emulated and OPS[problem.op].flops(problem) > _MAX_EMULATED_FLOPS:
-        return f"the emulator stops at {_MAX_EMULATED_FLOPS:,} operations"
-    return None
+        named_ops = ops if "ops" in self.values else list(self.op_folders)
+        files = [local_or_packaged(name) for name in _listed(self.values.get("shapes", []))]
+        wanted = wanted_problems(files, named_ops if files else ops, self.op_folders, target)
+        return split_problems(wanted, ops, target, ", ".join(map(str, files)) or "the default shapes")
 
 
 def _require_version(layer: Any, origin: str) -> None:
@@ -198,6 +193,10 @@ def _require_version(layer: Any, origin: str) -> None:
         )
     if Version(wanted) > Version(__version__):
         raise InputError(f"{origin}: it needs tiletune {wanted} or newer, and this is {__version__}.")
+
+
+def _listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
 
 
 def _names(value: str | list[str]) -> list[str]:

@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 # In the order of tiletune_dtype in the C ABI.
-DTYPE_BYTES = {"fp16": 2, "bf16": 2, "fp32": 4, "fp64": 8, "fp8": 1, "bf8": 1, "int8": 1}
+DTYPE_BYTES = {"fp16": 2, "bf16": 2, "fp32": 4, "fp64": 8, "fp8": 1, "bf8": 1, "int8": 1, "int32": 4}
 FULL_ALIGNMENT = 16
+SIZES = ("m", "n", "k", "batch")
+PLAIN_OP = "gemm_universal"
+ROW_MAJOR = "r"  # the one layout of an op that is no GEMM
 
 
 class Variant(NamedTuple):
@@ -21,7 +24,10 @@ class Variant(NamedTuple):
 
 @dataclass(frozen=True, order=True)
 class Problem:
-    """C (m x n) = A (m x k) B (k x n). `alignment` is the bytes, up to 16, that A's and B's lines start and end on."""
+    """For a GEMM, C (m x n) = A (m x k) B (k x n). Another op has its own use for the four sizes.
+
+    `alignment` is the bytes, up to 16, that the inputs' lines start and end on.
+    """
 
     op: str
     dtype: str
@@ -32,6 +38,7 @@ class Problem:
     batch: int = 1
     alignment: int = FULL_ALIGNMENT
     beta_zero: bool = True
+    epilogue: str = ""  # fused steps, as in "bias+gelu"
 
     @property
     def variant(self) -> Variant:
@@ -40,17 +47,35 @@ class Problem:
     @property
     def key(self) -> str:
         sizes = f"{self.m}x{self.n}x{self.k}x{self.batch}"
-        return f"{self.variant}_{sizes}_align{self.alignment}_beta{int(not self.beta_zero)}"
+        return "+".join([f"{self.variant}_{sizes}_align{self.alignment}_beta{int(not self.beta_zero)}", *self.steps])
+
+    @property
+    def steps(self) -> list[str]:
+        return self.epilogue.split("+") if self.epilogue else []
 
     @staticmethod
     def from_key(key: str) -> "Problem":
-        op, dtype, layout, sizes, alignment, beta = key.rsplit("_", 5)
+        head, _, epilogue = key.partition("+")
+        op, dtype, layout, sizes, aligned, beta = head.rsplit("_", 5)
         m, n, k, batch = map(int, sizes.split("x"))
-        return Problem(op, dtype, layout, m, n, k, batch, int(alignment.removeprefix("align")), beta == "beta0")
+        return Problem(op, dtype, layout, m, n, k, batch, int(aligned.removeprefix("align")), beta == "beta0", epilogue)
 
     def __str__(self) -> str:
-        batch = f" batch {self.batch}" if self.batch > 1 else ""
-        return f"{self.m}x{self.n}x{self.k}{batch} {self.dtype} {self.layout}"
+        is_gemm = self.layout != ROW_MAJOR
+        words = {
+            self.op: self.op != PLAIN_OP,
+            f"{self.m}x{self.n}" + f"x{self.k}" * (is_gemm or self.k * self.batch > 1): True,
+            f"batch {self.batch}": self.batch > 1,
+            self.dtype: True,
+            self.layout: is_gemm,
+            self.epilogue: bool(self.epilogue),
+        }
+        return " ".join(word for word, shown in words.items() if shown)
+
+
+def implied_op(batch: int, epilogue: str) -> str:
+    """That of a shape which names none."""
+    return "gemm_multi_d" if epilogue else "batched_gemm" if batch > 1 else PLAIN_OP
 
 
 @dataclass(frozen=True, order=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tiletune.build.toolchain import Toolchain
 from tiletune.files import Json, digest, read_json, write_json
-from tiletune.ops import OPS, named_instance, tiling_of
+from tiletune.ops import OPS, declare, named_instance, tiling_of
 from tiletune.policy import Policy
 from tiletune.problem import Instance, Problem
 from tiletune.store import Binary, Result, Store, is_failure
@@ -92,6 +92,7 @@ class Run:
     @staticmethod
     def load(path: str | Path) -> "Run":
         data = read_json(path)
+        declare(data["settings"]["declared"])
         target = find_target(data["target"])
         toolchain = Toolchain(target, **data["toolchain"])
         return Run(data["run"], target, data["settings"], toolchain, data["builds"], data["harness"], data["retiming"])

@@ -6,12 +6,16 @@ from tiletune.bench.harness import harness_digest
 from tiletune.build.codegen import family_digest
 from tiletune.build.toolchain import find_toolchain
 from tiletune.files import Json
-from tiletune.ops import OPS
+from tiletune.library.logic import Logic
+from tiletune.ops import OPS, declare, definitions
+from tiletune.paths import library_link
 from tiletune.run import Run
 from tiletune.targets import Target
 
 
 def start_run(name: str, target: Target, settings: Json) -> Run:
+    declare(settings["declared"])
+    Logic.read_or_empty(library_link(target.name), target)  # its rows may need ops that the config no longer names
     toolchain = find_toolchain(target, settings["compiler"])
     builds = {
         f"{op.name}/{family.name}": family_digest(op, family, toolchain)
@@ -22,7 +26,7 @@ def start_run(name: str, target: Target, settings: Json) -> Run:
     return Run(
         name,
         target,
-        settings,
+        {**settings, "declared": definitions()},
         toolchain,
         builds,
         harness_digest(toolchain),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tiletune import abi
 from tiletune.bench.harness import Harness
 from tiletune.errors import InputError, MachineError
+from tiletune.ops.cases import Array
 from tiletune.targets import find_target
 
 DATA_CODES = {name: code for code, name in enumerate(("normal", "uniform", "integers", "sine", "zeros", "ones"))}
@@ -43,7 +44,7 @@ class Buffer(c.Structure):
 
 
 class Scrutiny(c.Structure):
-    _fields_ = _integers("expected", "tolerance", "first", "step")
+    _fields_ = _integers("answers", "first", "step")
 
 
 class Verdict(c.Structure):
@@ -118,6 +119,9 @@ class Device:
         host = c.create_string_buffer(size)
         self.call("copy", host, address, size)
         return host.raw
+
+    def write(self, address: int, array: Array) -> None:
+        self.call("copy", address, array.ctypes.data, array.nbytes)
 
     def checksum(self, address: int, size: int) -> int:
         total = c.c_uint64()

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from tiletune.bench.device import TooLargeError
-from tiletune.bench.finalists import indispensable
+from tiletune.bench.finalists import indispensable, needed_generals
 from tiletune.bench.harness import Harness
 from tiletune.bench.heats import Heats
 from tiletune.bench.methods import Effort
@@ -14,8 +14,8 @@ from tiletune.bench.supervisor import Supervisor
 from tiletune.errors import InputError
 from tiletune.files import Json
 from tiletune.library.contest import verified_rows, why_stale, winner
-from tiletune.library.logic import Logic, Row, general_kernels
-from tiletune.ops import OPS
+from tiletune.library.logic import Logic, Row
+from tiletune.ops import OPS, served
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
 
@@ -31,6 +31,7 @@ class Final:
     def __init__(self, run: Run, supervisor: Supervisor, finalists: Json, incumbents: Logic, journal: Path) -> None:
         self._run, self._incumbents = run, incumbents.rows
         self._heats = Heats(run, supervisor, finalists, journal, indispensable(run, incumbents))
+        self._generals = needed_generals(run, incumbents)
         self._effort = Effort.full(run.policy)
         self._fields = {problem: [row.kernel] for problem, row in incumbents.rows.items()}
         # Only here is the device known, and with it the rows that a new card or driver has made stale.
@@ -68,9 +69,7 @@ class Final:
         while True:
             problems = dict.fromkeys([*self._run.problems, *self._fields])
             waiting = [problem for problem in problems if problem not in self._skipped and self._needs_race(problem)]
-            self._heats.qualify(
-                itertools.chain(general_kernels(self._run.target), *map(self._fields.__getitem__, waiting))
-            )
+            self._heats.qualify(itertools.chain(self._generals, *map(self._fields.__getitem__, waiting)))
             self._require_general_kernels()
             if not waiting and self._winners_endure():
                 return
@@ -120,7 +119,7 @@ class Final:
         variants, races = Counter(problem.variant for problem in problems), []
         for problem in problems:
             field = sorted(
-                {self._general(problem), *(kernel for kernel in kernels if kernel.variant == problem.variant)}
+                {self._general(problem), *(kernel for kernel in kernels if served(kernel) == problem.variant)}
             )
             if variants[problem.variant] > 1:
                 with contextlib.suppress(TooLargeError):
@@ -129,7 +128,7 @@ class Final:
         return races
 
     def _require_general_kernels(self) -> None:
-        for instance in general_kernels(self._run.target):
+        for instance in self._generals:
             if instance.name in self._heats.barred:
                 folder = self._run.store.folder(self._run.build_of(instance), instance.name)
                 failure = next((item for item in self._heats.failures if item["kernel"] == instance.name), None)

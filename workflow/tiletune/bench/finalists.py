@@ -1,6 +1,5 @@
 """Chooses the kernels for each problem's final comparison, and builds them as they would ship."""
 
-import heapq
 import itertools
 from dataclasses import asdict
 
@@ -15,9 +14,13 @@ from tiletune.run import Run
 from tiletune.store import Result
 
 
+def needed_generals(run: Run, incumbents: Logic) -> list[Instance]:
+    return general_kernels(run.target, [*run.problems, *incumbents.rows])
+
+
 def indispensable(run: Run, incumbents: Logic) -> set[str]:
     """The kernels without which the library would lose something. A challenger can wait for a later run."""
-    return {kernel.name for kernel in (*incumbents.kernels(), *general_kernels(run.target))}
+    return {kernel.name for kernel in (*incumbents.kernels(), *needed_generals(run, incumbents))}
 
 
 def choose_finalists(
@@ -41,7 +44,7 @@ def choose_finalists(
         entrants += _fastest(run, records, problem)
         fields[problem] = [kernel for kernel in dict.fromkeys(entrants) if kernel.name not in barred]
 
-    general = general_kernels(run.target)
+    general = needed_generals(run, incumbents)
     errors = build_alone(run, itertools.chain(general, *fields.values()), threads)
     for name, error in errors.items():
         if isinstance(error, CompilerKilledError) and (not last_try or name in indispensable(run, incumbents)):
@@ -68,4 +71,7 @@ def _fastest(run: Run, records: History, problem: Problem) -> list[Instance]:
         for record in records.values()
         if not record.failed and (time := record.times_us.get(problem.key))
     ]
-    return [instance for _, instance in heapq.nsmallest(run.policy.finalists, ranked)]
+    ranked.sort()
+    # Where two ops compete, the best of each takes part, so that the report can compare them.
+    best_of_op = {instance.op: instance for _, instance in reversed(ranked)}
+    return [*(instance for _, instance in ranked[: run.policy.finalists]), *best_of_op.values()]

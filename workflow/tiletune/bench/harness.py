@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tiletune.build.binaries import build_module
-from tiletune.build.codegen import op_source, source_digest
+from tiletune.build.codegen import ops_source, source_digest
 from tiletune.build.command import CompileError
 from tiletune.build.toolchain import Toolchain
 from tiletune.errors import InputError
 from tiletune.files import Json
-from tiletune.ops import OPS
 from tiletune.store import Store
 
 
@@ -26,9 +25,7 @@ class Harness:
 
 
 def _harness_source(toolchain: Toolchain) -> str:
-    return "\n".join(
-        ['#include "harness/harness.hip"', *(op_source(op, "reference", toolchain.target) for op in OPS.values())]
-    )
+    return '#include "harness/harness.hip"\n' + ops_source("reference", toolchain.target)
 
 
 def harness_digest(toolchain: Toolchain) -> str:
@@ -50,9 +47,7 @@ def build_harness(toolchain: Toolchain, store: Store) -> Harness:
     vendors, missing = {}, {}
     for library in target.platform.vendor_libraries:
         try:
-            vendors[library] = stored_module(
-                "\n".join(op_source(op, "vendor", target, library=library) for op in OPS.values())
-            )
+            vendors[library] = stored_module(ops_source("vendor", target, library=library))
         except CompileError as error:
             missing[library] = str(error).partition("\n")[0].rpartition("error: ")[2]
     return Harness(target.name, module, toolchain.library_folders, vendors, missing)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tiletune.bench.outcome import Outcome
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.ops import OPS
-from tiletune.ops.base import Case
+from tiletune.ops import OPS, case_of
+from tiletune.ops.cases import Case
 from tiletune.policy import Policy
 from tiletune.problem import Instance, Problem, Variant
 from tiletune.run import Run
@@ -61,7 +61,7 @@ def probe(supervisor: Supervisor, variant: Variant, candidates: list[Candidate])
 def endure(supervisor: Supervisor, problem: Problem, candidate: Candidate) -> Outcome | None:
     """Verifies a winner over and over, since a race in it may show only now and then. Returns its fault, if any."""
     launches = supervisor.policy.winner_launches
-    cases = [OPS[problem.op].case(problem)] * -(-launches // _LAUNCHES_ON_ONE_INPUT)
+    cases = [case_of(problem, supervisor.target)] * -(-launches // _LAUNCHES_ON_ONE_INPUT)
     fault = find_faults(supervisor, cases, [candidate], min(launches, _LAUNCHES_ON_ONE_INPUT)).get(candidate)
     if fault or not cases or supervisor.policy.data == "normal":
         return fault
@@ -74,7 +74,7 @@ def race(
     supervisor: Supervisor, problem: Problem, candidates: list[Candidate], effort: Effort
 ) -> tuple[list[Outcome], Outcome | None]:
     """Verifies on fresh inputs, then times in turns, so that drifting clocks favour none. The vendor's comes apart."""
-    case = OPS[problem.op].case(problem)
+    case = case_of(problem, supervisor.target)
     faults = find_faults(supervisor, [case] * (effort.inputs - 1), candidates)
     supervisor.load(case, RACE_SAMPLE_SECONDS)
     entries = [(candidate, faults.get(candidate) or supervisor.verify(candidate)) for candidate in candidates]

@@ -16,8 +16,8 @@ from tiletune.build.binaries import build_module
 from tiletune.build.codegen import instance_source
 from tiletune.files import write_text
 from tiletune.library.parts import recipe_of, with_headers
-from tiletune.ops import OPS
-from tiletune.ops.base import Case
+from tiletune.ops import OPS, case_of, served
+from tiletune.ops.cases import Case
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
 from tiletune.store import OK, UNSUPPORTED, Result
@@ -50,23 +50,22 @@ def replay(
 def _steps(
     run: Run, supervisor: Supervisor, kernel: Instance, candidate: Candidate, named: list[Problem]
 ) -> Iterator[Step]:
-    op = OPS[kernel.op]
     stored = [result for build in run.store.builds() for result in run.store.results(build, kernel.name)]
     for trial in dict.fromkeys(_trial_of(result) for result in stored if result.trial):
         yield "stored failure", trial.case, _repeat(supervisor, trial, candidate)
-    for case in op.probes(kernel.variant, run.target):
+    for case in OPS[kernel.op].probes(kernel.variant, run.target):
         supervisor.load(case)
         yield "probe", case, supervisor.verify(candidate)
 
     tried = [Problem.from_key(result.problem) for result in stored if result.problem != "probe"]
     for problem in dict.fromkeys(named or tried or run.problems):
-        if problem.variant == kernel.variant:
+        if problem.variant == served(kernel):
             try:
                 (outcome,), _ = race(supervisor, problem, [candidate], Effort.full(run.policy))
                 outcome = (outcome.status == OK and endure(supervisor, problem, candidate)) or outcome
             except TooLargeError as error:
                 outcome = Outcome(UNSUPPORTED, str(error))
-            yield "problem", op.case(problem), outcome
+            yield "problem", case_of(problem, run.target), outcome
 
 
 def _repeat(supervisor: Supervisor, trial: Trial, candidate: Candidate) -> Outcome:

@@ -12,7 +12,7 @@ from tiletune.bench.worker import Candidate
 from tiletune.errors import InputError
 from tiletune.failures import stop_at_once
 from tiletune.files import Json
-from tiletune.ops import OPS
+from tiletune.ops import case_of
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
 from tiletune.store import DEFERRED, OK, Binary, Result, is_failure
@@ -95,7 +95,7 @@ class Screen:
     def _screen(self, problem: Problem, waiting: list[_Entry]) -> None:
         if not waiting:
             return
-        self._supervisor.load(OPS[problem.op].case(problem), SCREEN_SAMPLE_SECONDS, screening=True)
+        self._supervisor.load(case_of(problem, self._run.target), SCREEN_SAMPLE_SECONDS, screening=True)
         self._time(problem, waiting)
         timed = [entry for entry in waiting if entry.results[problem.key].status == OK]
         if timed and self._policy.warm_up_s and self._has_sped_up(problem, timed[0]):

@@ -17,8 +17,8 @@ from tiletune.bench.setup import Trial
 from tiletune.bench.worker import Candidate
 from tiletune.errors import InputError, MachineError
 from tiletune.lease import leased
-from tiletune.ops import OPS, is_possible_time
-from tiletune.ops.base import Case
+from tiletune.ops import OPS, definitions, is_possible_time
+from tiletune.ops.cases import Case
 from tiletune.policy import Policy
 from tiletune.problem import Problem
 from tiletune.store import DEFERRED, IMPOSSIBLE_TIME, OK
@@ -74,7 +74,7 @@ class Supervisor:
         return self._vendor or f"absent ({why})"
 
     def vendor_for(self, problem: Problem) -> Candidate | None:
-        if self._vendor is None:
+        if self._vendor is None or not OPS[problem.op].has_template("vendor"):
             return None
         return Candidate(self._vendor, self._harness.vendors[self._vendor], f"vendor_{problem.variant}", True)
 
@@ -175,7 +175,7 @@ class Supervisor:
 
     def _connect(self) -> list[Card]:
         self._worker = WorkerProcess()
-        return list(self._prepare("connect", self._harness, self.policy))
+        return list(self._prepare("connect", self._harness, self.policy, definitions()))
 
     def _restart(self) -> None:
         self._stop()

@@ -18,7 +18,8 @@ from tiletune.bench.harness import Harness
 from tiletune.bench.setup import Setup, Trial
 from tiletune.bench.workspace import Workspace
 from tiletune.errors import InputError, MachineError
-from tiletune.ops import OPS
+from tiletune.files import Json
+from tiletune.ops import OPS, declare
 from tiletune.policy import Policy
 from tiletune.store import OK, UNSUPPORTED
 from tiletune.targets import MIB
@@ -39,7 +40,8 @@ _launcher, _dispatcher = cache(abi.load_launcher), cache(abi.Dispatcher)
 class Worker:
     _setup: Setup
 
-    def connect(self, harness: Harness, policy: Policy) -> list[Card]:
+    def connect(self, harness: Harness, policy: Policy, declared: Json) -> list[Card]:
+        declare(declared)
         self._harness, self._policy, self._device = harness, policy, Device(harness)
         return self._device.cards
 
@@ -73,7 +75,7 @@ class Worker:
         self._setup = Setup(self._device, trial, copies)
         self._loaded.callback(self._setup.free)
         self._loaded.callback(self._forget_recordings)
-        self._setup.fill(_launcher(self._harness.module, f"reference_{problem.variant}"))
+        self._setup.fill(lambda: _launcher(self._harness.module, f"reference_{problem.variant}"))
 
     def verify(self, candidate: Candidate) -> tuple[str, str]:
         """Returns a status, and the name of the kernel that ran."""
@@ -123,7 +125,7 @@ class Worker:
     @contextlib.contextmanager
     def _judged(self, needed: int, occasion: str = "") -> Iterator[None]:
         self._workspace.reset(needed)
-        self._setup.reset_output()
+        self._setup.reset_outputs()
         yield
         if fault := self._workspace.judge(needed, self._setup.trial.bounds_check) or self._setup.judge():
             raise KernelError("wrong", occasion + fault)

@@ -27,15 +27,21 @@ def templates(*folders: Path) -> jinja2.Environment:
 
 
 def instance_source(instance: Instance, target: Target) -> str:
-    template = templates(OPS[instance.op].templates).get_template(f"{instance.family}.hip.j2")
+    op, family = OPS[instance.op], family_of(instance)
     # A stored kernel lacks the axes that were added since.
-    defaults = {axis.name: axis.default for axis in family_of(instance).axes}
-    return template.render(defaults | instance.parameters, instance=instance, target=target)
+    parameters = {axis.name: axis.default for axis in family.axes} | instance.parameters
+    template = templates(op.templates).get_template(family.template)
+    return template.render(parameters, parameters=parameters, op=op, instance=instance, target=target)
 
 
-def op_source(op: Op, name: str, target: Target, **more: Any) -> str:
-    """An op's reference or vendor launchers, one for each variant."""
-    return templates(op.templates).get_template(f"{name}.hip.j2").render(variants=op.variants, target=target, **more)
+def ops_source(name: str, target: Target, **more: Any) -> str:
+    """The reference or vendor launchers of each op that has them, one for each variant."""
+    file = f"{name}.hip.j2"
+    return "\n".join(
+        templates(op.templates).get_template(file).render(op=op, variants=op.variants_on(target), target=target, **more)
+        for op in OPS.values()
+        if op.serves == op.name and op.has_template(name)
+    )
 
 
 def write_sources(target: Target, sample: Json, folder: Path) -> Json:
@@ -73,5 +79,6 @@ def source_digest(source: str, toolchain: Toolchain) -> str:
 
 
 def family_digest(op: Op, family: Family, toolchain: Toolchain) -> str:
-    parts = [(op.templates / name).read_text(encoding="utf-8") for name in (f"{family.name}.hip.j2", "variant.j2")]
-    return source_digest("\n".join([*parts, toolchain.target.matrix_trait]), toolchain)
+    parts = [(op.templates / name).read_text(encoding="utf-8") for name in (family.template, "variant.j2")]
+    traits = [unit.trait for unit in toolchain.target.matrix_units.values()]
+    return source_digest("\n".join([*parts, op.name, family.name, op.fingerprint, *traits]), toolchain)

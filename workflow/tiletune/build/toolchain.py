@@ -31,11 +31,10 @@ class Toolchain:
     @property
     def flags(self) -> list[str]:
         target = self.target
-        defines = [f"-DTILETUNE_TARGET_{target.architecture}", f"-DTILETUNE_SHARED_BYTES={target.shared_bytes}"]
         return [
             "-std=c++17",
             *(flag.format(**vars(target)) for flag in target.platform.flags),
-            *defines,
+            *target_defines(target),
             *self.extra_flags,
         ]
 
@@ -81,6 +80,14 @@ class Toolchain:
         search = [flag for folder in self.library_folders for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
         flags = [*search, *self.target.platform.link_flags, "-Wl,--no-undefined", f"-Wl,-soname,{library.name}"]
         produce([_LINKER, "-shared", *map(_word, objects), *flags], library)
+
+
+def target_defines(target: Target) -> list[str]:
+    values = {"SHARED_BYTES": target.shared_bytes, "SLAB_BYTES": target.slab_bytes, "FNUZ": int(target.fnuz)}
+    return [
+        f"-DTILETUNE_TARGET_{target.architecture}",
+        *(f"-DTILETUNE_{name}={value}" for name, value in values.items()),
+    ]
 
 
 def compile_for_host(source: Path, object_file: Path) -> None:

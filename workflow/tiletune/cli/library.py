@@ -15,10 +15,10 @@ from tiletune.bench.compare import compare as compare_library
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
 from tiletune.build.toolchain import find_toolchain
-from tiletune.cli.output import SHAPE_COLUMNS, say, say_device, shape_of, write_row
+from tiletune.cli.output import say, say_device, shape_columns, shape_of, write_row
 from tiletune.config import Config
 from tiletune.errors import InputError
-from tiletune.formats.overrides import override_lines
+from tiletune.formats.overrides import BLAS_OPS, override_lines
 from tiletune.formats.shapes import read_shapes
 from tiletune.library.diff import diff
 from tiletune.library.logic import Logic, read_library
@@ -42,9 +42,10 @@ def compare(
     library: LibraryOption = None,
 ) -> None:
     """Verify a library and time it against the vendor's: tiletune compare layers.csv --library library/sm_90"""
-    config, problems = Config(), read_shapes([local_or_packaged(str(shapes))])
-    library = library or _default_library()
-    target = read_library(library).target
+    config, library = Config(), library or _default_library()
+    target = read_library(library).target  # first, since the shapes may name an op that it carries
+    problems = read_shapes([local_or_packaged(str(shapes))])
+    columns = shape_columns(problems)
     with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
         toolchain = find_toolchain(target, config.compiler(target))
         harness = build_harness(toolchain, Store(config.values["store"], target.name))
@@ -52,8 +53,8 @@ def compare(
     with Supervisor(harness, config.policy(target)) as supervisor:
         say_device(supervisor.device, target)
         say(f"Vendor library: {supervisor.open_vendor()}.")
-        write_row((*SHAPE_COLUMNS, "kernel", "time_us", "vendor_us"))
-        rows = [_write_comparison(row) for row in compare_library(supervisor, library, problems)]
+        write_row((*columns, "kernel", "time_us", "vendor_us"))
+        rows = [_write_comparison(row, columns) for row in compare_library(supervisor, library, problems)]
     if speedups := [row.vendor_us / row.ours.time_us for row in rows if row.vendor_us and row.ours.time_us]:
         mean = statistics.geometric_mean(speedups)
         say(f"{mean:.3f} times the vendor's speed, in geometric mean of {len(speedups)} problems.")
@@ -61,9 +62,15 @@ def compare(
         raise typer.Exit(1)
 
 
-def _write_comparison(row: Comparison) -> Comparison:
+def _write_comparison(row: Comparison, columns: tuple[str, ...]) -> Comparison:
     kernel = row.ours.detail if row.ours.status == OK else ""
-    write_row((*shape_of(row.problem), kernel, *(time and f"{time:.3f}" for time in (row.ours.time_us, row.vendor_us))))
+    write_row(
+        (
+            *shape_of(row.problem, columns),
+            kernel,
+            *(time and f"{time:.3f}" for time in (row.ours.time_us, row.vendor_us)),
+        )
+    )
     if not kernel:
         say(f"{row.problem}: {row.ours.status}. {row.ours.detail}")
     if row.vendor and row.vendor.detail:
@@ -93,8 +100,8 @@ def overrides(
         logic = read_library(library)
         if any(kernel.name not in indices for kernel in logic.kernels()):
             raise InputError(f"{library}: its logic names kernels that it was not built with. Was the file edited?")
-        rows = {problem: indices[row.kernel.name] for problem, row in logic.rows.items()}
-        print(*override_lines(manifest["build"], rows, strided), sep="\n")
+        rows = {problem: indices[row.kernel.name] for problem, row in logic.rows.items() if problem.op in BLAS_OPS}
+        print(*override_lines(manifest["build"], logic.target, rows, strided), sep="\n")
 
 
 def rollback(

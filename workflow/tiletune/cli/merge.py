@@ -124,6 +124,9 @@ class _Merger:
     def _our_logic(self, before: Logic, offered: Logic, new: Path, out: Path) -> Logic:
         if before.target != offered.target:
             raise InputError(f"{new}: its target is {offered.target.name}, but BASE's is {before.target.name}.")
+        for op in before.ops.keys() & offered.ops.keys():
+            if before.ops[op] != offered.ops[op]:
+                raise InputError(f"{new}: it defines the op {op} otherwise than BASE. Tune both from the same folder.")
         merged = merge_offline(before, offered, Config().values["merge"]["min_gain"], self._force)
         conflicts = f"{len(merged.conflicts)} conflicts keep BASE's row until a run has timed both kernels."
         self._note(out, diff(before, merged.logic, merged.reasons), [conflicts] if merged.conflicts else [])

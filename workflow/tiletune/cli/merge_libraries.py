@@ -12,7 +12,7 @@ from tiletune.build.toolchain import find_toolchain, missing_compiler
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.files import scratch_name
-from tiletune.library.logic import LOGIC_FILE, Logic, general_kernels
+from tiletune.library.logic import LOGIC_FILE, Logic
 from tiletune.library.manifest import MANIFEST_FILE, SHARED_OBJECT
 from tiletune.library.package import write_version
 from tiletune.library.parts import part_from_libraries
@@ -57,8 +57,7 @@ def build_library(logic: Logic, donors: Sequence[Path], out: Path, resources: co
     toolchain = find_toolchain(logic.target, config.compiler(logic.target))
     if toolchain.compiler is None:
         raise missing_compiler(logic.target)
-    kernels = {*logic.kernels(), *general_kernels(logic.target)}
-    parts = {kernel: part_from_libraries(kernel, donors) for kernel in kernels}
+    parts = {kernel: part_from_libraries(kernel, donors) for kernel in logic.shipped_kernels()}
     folder = Versions(out).folder if is_current else Path(resources.enter_context(tempfile.TemporaryDirectory()))
     with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
         version = write_version(toolchain, logic, parts, config.values["library"]["formats"], folder)

@@ -2,9 +2,9 @@
 
 import csv
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from tiletune.problem import Problem
+from tiletune.problem import Problem, implied_op
 from tiletune.targets import Target
 
 SHAPE_COLUMNS = ("m", "n", "k", "batch", "dtype", "layout")
@@ -22,5 +22,11 @@ def write_row(cells: Iterable[object]) -> None:
     csv.writer(sys.stdout, lineterminator="\n").writerow(cells)
 
 
-def shape_of(problem: Problem) -> tuple[object, ...]:
-    return tuple(getattr(problem, column) for column in SHAPE_COLUMNS)
+def shape_columns(problems: Collection[Problem]) -> tuple[str, ...]:
+    """With those that the problems need to be read back as they are."""
+    names_op = any(each.op != implied_op(each.batch, each.epilogue) for each in problems)
+    return (*SHAPE_COLUMNS, *["op"] * names_op, *["epilogue"] * any(each.epilogue for each in problems))
+
+
+def shape_of(problem: Problem, columns: Iterable[str] = SHAPE_COLUMNS) -> tuple[object, ...]:
+    return tuple(getattr(problem, column) for column in columns)

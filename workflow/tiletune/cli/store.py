@@ -20,7 +20,7 @@ from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.formats.shapes import read_shapes
 from tiletune.locks import lock
-from tiletune.ops import named_instance
+from tiletune.ops import named_instance, served
 from tiletune.paths import library_link, local_or_packaged
 from tiletune.run import Run
 from tiletune.store import OK, UNSUPPORTED, Store
@@ -44,8 +44,8 @@ def repro(
     replayed = _run_for(kernel, target and find_target(target).name, run)
     instance = named_instance(kernel, replayed.target)
     problems = list(read_shapes([local_or_packaged(str(shapes))])) if shapes else []
-    if problems and all(problem.variant != instance.variant for problem in problems):
-        raise InputError(f"{shapes}: no shape is {instance.dtype} {instance.layout}, as this kernel's are.")
+    if problems and all(problem.variant != served(instance) for problem in problems):
+        raise InputError(f"{shapes}: no shape is {' '.join(served(instance))}, as this kernel's are.")
     folder = Path("repro") / replayed.target.name / instance.name
     say(f"Source: {folder / 'kernel.hip'}")
     write_row(_REPRO_COLUMNS)

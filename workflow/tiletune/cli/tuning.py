@@ -10,16 +10,17 @@ import typer
 
 from tiletune import targets
 from tiletune.build.toolchain import find_toolchain, missing_compiler
-from tiletune.cli.output import SHAPE_COLUMNS, say, shape_of, write_row
+from tiletune.cli.output import say, shape_columns, shape_of, write_row
 from tiletune.config import CONFIG_FILE, Config
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import write_text
+from tiletune.formats.op_folder import read_op_folder
 from tiletune.formats.shapes import parse_dtype, read_shapes
-from tiletune.ops import OPS
+from tiletune.ops import OPS, register
 from tiletune.paths import WORKFLOW, local_or_packaged
 from tiletune.problem import Variant
 from tiletune.space.enumeration import FIXED_BUT, enumerate_variant, why_missing
-from tiletune.space.reading import read_space
+from tiletune.space.reading import parse_space, read_space
 from tiletune.targets.host import default_target, installed_architectures
 
 
@@ -53,12 +54,12 @@ def shapes(
 ) -> None:
     """List the distinct problems in shape files: tiletune shapes layers.csv --dtype bf16"""
     problems = read_shapes(files, dtype and parse_dtype(dtype))
-    calls: Counter[tuple[object, ...]] = Counter()
+    columns, calls = shape_columns(problems), Counter[tuple[object, ...]]()
     for problem, count in problems.items():
-        calls[shape_of(problem)] += count
+        calls[shape_of(problem, columns)] += count
     if len(calls) < len(problems):
         say("Some rows join problems that differ in alignment or beta. To tune those apart, give a run the files.")
-    write_row((*SHAPE_COLUMNS, "calls"))
+    write_row((*columns, "calls"))
     for shape, count in calls.items():
         write_row((*shape, count))
 
@@ -72,21 +73,31 @@ def enumerate_instances(
     explain: Annotated[bool, typer.Option("--explain", help="Also count what each rule rejects.")] = False,
     instance: Annotated[str | None, typer.Option(help="Only say why the instance of this name is missing.")] = None,
 ) -> None:
-    """List a space's feasible instances.
+    """List the feasible instances of a space file, or of an op's folder.
 
     tiletune enumerate space.yaml --op gemm_universal --target gfx942 --dtype fp16 --layout rcr
     """
+    if space.is_dir():
+        register((folder := read_op_folder(space)).op)
+    elif op not in OPS:
+        register(*(each.op for each in Config().op_folders.values()))
     if op not in OPS:
         raise InputError(f"--op: unknown op {op!r}. {nearest_name(op, OPS)}")
     for flag, value, valid in (("--dtype", dtype, OPS[op].dtypes), ("--layout", layout, OPS[op].layouts)):
         if value not in valid:
             raise InputError(f"{flag}: {op} has no kernels for {value!r}. {nearest_name(value, valid)}")
-    families = read_space(local_or_packaged(str(space)), OPS[op])
+    variant, found = Variant(op, dtype, layout), targets.find_target(target)
+    if variant not in OPS[op].variants_on(found):
+        raise InputError(f"--dtype: {found.architecture} has no matrix instructions for {dtype}.")
+    if space.is_dir():
+        families = parse_space(folder.space, OPS[op], folder.file)
+    else:
+        families = read_space(local_or_packaged(str(space)), OPS[op])
     if instance:
-        causes = why_missing(families, instance, Variant(op, dtype, layout), targets.find_target(target))
+        causes = why_missing(families, instance, variant, found)
         say(f"{instance} is missing: {'; '.join(causes)}." if causes else f"{instance} is in the space.")
         return
-    pools, account = enumerate_variant(families, Variant(op, dtype, layout), targets.find_target(target))
+    pools, account = enumerate_variant(families, variant, found)
     for line in account:
         if explain or FIXED_BUT in line:
             say(line)

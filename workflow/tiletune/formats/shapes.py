@@ -1,17 +1,19 @@
-"""Reads GEMM shape files, and the call logs of libraries, which have the same form."""
+"""Reads shape files, and the call logs of libraries, which have the same form."""
 
 import difflib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from tiletune.errors import InputError, nearest_name
 from tiletune.formats.limits import MOST_PROBLEMS
 from tiletune.formats.sheet import Cells, Sheet, real_number, whole_number
-from tiletune.problem import DTYPE_BYTES, FULL_ALIGNMENT, Problem, alignment_of
+from tiletune.ops import OPS
+from tiletune.problem import DTYPE_BYTES, FULL_ALIGNMENT, PLAIN_OP, ROW_MAJOR, Problem, alignment_of, implied_op
 
-_COLUMNS = ("m", "n", "k", "batch", "dtype", "layout", "calls", "lda", "ldb", "alignment", "beta")
+_COLUMNS = ("m", "n", "k", "batch", "dtype", "layout", "calls", "lda", "ldb", "alignment", "beta", "op", "epilogue")
 _DTYPE_SPELLINGS = {
     "f16": "fp16",
     "float16": "fp16",
@@ -19,6 +21,8 @@ _DTYPE_SPELLINGS = {
     "bfloat16": "bf16",
     "f32": "fp32",
     "float32": "fp32",
+    **dict.fromkeys(("f8", "e4m3", "float8_e4m3fn", "float8_e4m3fnuz"), "fp8"),
+    **dict.fromkeys(("e5m2", "float8_e5m2", "float8_e5m2fnuz"), "bf8"),
 }
 _FLIP = {"r": "c", "c": "r"}
 
@@ -35,7 +39,7 @@ def read_shapes(paths: Iterable[Path], dtype: str | None = None) -> Counter[Prob
 
 
 def shape_sheet(path: Path) -> Sheet:
-    sheet = Sheet(path, lambda columns: {"m", "n", "k"} <= set(columns), "the columns m, n and k")
+    sheet = Sheet(path, _is_header, "the columns m, n and k")
     _check_header(sheet.columns, f"{path}, line {sheet.header_line}")
     return sheet
 
@@ -61,10 +65,14 @@ def parse_dtype(text: str) -> str:
     return name
 
 
+def _is_header(columns: Iterable[str]) -> bool:
+    return any(needed <= set(columns) for needed in ({"m", "n", "k"}, {"op", "m", "n"}))
+
+
 def _check_header(header: list[str], place: str) -> None:
     """Other columns are ignored, so one that was meant for us must not pass as one of them."""
     for name in header:
-        for known in ("batch", "layout", "calls", "dtype"):
+        for known in ("batch", "layout", "calls", "dtype", "epilogue"):
             if known not in header and (known[:4] in name or difflib.get_close_matches(name, [known], cutoff=0.8)):
                 raise InputError(f"{place}: unknown column {name!r}. Did you mean {known!r}?")
         if name.startswith("trans") and "layout" not in header:
@@ -79,12 +87,35 @@ def _stated_alignment(row: Cells, dtype: str) -> int:
 
 
 def _problem(row: Cells, fallback_dtype: str | None) -> Problem:
-    m, n, k = (whole_number(row, column) for column in "mnk")
+    batch, epilogue = (
+        whole_number(row, "batch", default=1),
+        "+".join(re.findall(r"[^\s+]+", row.get("epilogue", "").lower())),
+    )
+    name = row.get("op", "").lower() or PLAIN_OP
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise InputError(f"op is {row['op']!r}, which is no op's name. {nearest_name(name, OPS)}")
+    op = OPS.get(name)  # a user's op is only known to the config that names it
+    name = op.serves if op else name
+    name = implied_op(batch, epilogue) if name == PLAIN_OP else name
+    is_gemm = op is not None and ROW_MAJOR not in op.layouts
+    m, n, k = whole_number(row, "m"), *(whole_number(row, size, default=None if is_gemm else 1) for size in "nk")
     stated_dtype = row.get("dtype") or fallback_dtype
     if not stated_dtype:
         raise InputError("no dtype is given. Add a dtype column, such as bf16.")
     dtype = parse_dtype(stated_dtype)
-    layout = row.get("layout", "").lower() or "rcr"
+    problem = Problem(
+        name, dtype, ROW_MAJOR, m, n, k, batch, _stated_alignment(row, dtype), real_number(row, "beta") == 0, epilogue
+    )
+    if op is None:
+        return problem
+    problem = _with_layout(problem, row) if is_gemm else problem
+    if flaw := OPS[name].flaw(problem):
+        raise InputError(f"{flaw}{'' if flaw.endswith('?') else '.'}")
+    return replace(problem, alignment=min(problem.alignment, OPS[name].alignment(problem)))
+
+
+def _with_layout(problem: Problem, row: Cells) -> Problem:
+    m, n, k, layout = problem.m, problem.n, problem.k, row.get("layout", "").lower() or "rcr"
     if not re.fullmatch("[rc]{3}", layout):
         raise InputError(f"layout is {row['layout']!r}, but must be an r or a c for each of A, B and C, such as rcr.")
 
@@ -93,10 +124,9 @@ def _problem(row: Cells, fallback_dtype: str | None) -> Problem:
     for column, length in lengths.items():
         if pitches[column] < length:
             raise InputError(f"{column} is {pitches[column]}, but must be at least {length} in layout {layout}.")
-    alignment = min(alignment_of(dtype, *lengths.values(), *pitches.values()), _stated_alignment(row, dtype))
+    alignment = min(alignment_of(problem.dtype, *pitches.values()), problem.alignment)
 
-    if layout[2] == "c":  # a column-major C is the row-major product of the transposes
+    # A column-major C is the row-major product of the transposes, unless the op treats A and B differently.
+    if layout[2] == "c" and problem.op == implied_op(problem.batch, ""):
         m, n, layout = n, m, _FLIP[layout[1]] + _FLIP[layout[0]] + "r"
-    batch = whole_number(row, "batch", default=1)
-    op = "batched_gemm" if batch > 1 else "gemm_universal"
-    return Problem(op, dtype, layout, m, n, k, batch, alignment, real_number(row, "beta") == 0)
+    return replace(problem, m=m, n=n, layout=layout, alignment=alignment)

@@ -29,9 +29,10 @@ typedef enum {
     TILETUNE_BF16 = 1,
     TILETUNE_FP32 = 2,
     TILETUNE_FP64 = 3,
-    TILETUNE_FP8 = 4,
+    TILETUNE_FP8 = 4, /* E4M3, and below E5M2: FNUZ on gfx942, and OCP elsewhere */
     TILETUNE_BF8 = 5,
-    TILETUNE_INT8 = 6
+    TILETUNE_INT8 = 6,
+    TILETUNE_INT32 = 7
 } tiletune_dtype;
 
 typedef struct {

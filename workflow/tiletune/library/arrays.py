@@ -4,9 +4,18 @@ import contextlib
 import sys
 from typing import Any
 
-from tiletune import abi
 
-_DTYPES = {"float16": "fp16", "bfloat16": "bf16"}
+def array_types(fnuz: bool) -> dict[str, str]:
+    """Our name for each type that a target takes."""
+    float8 = ("float8_e4m3fnuz", "float8_e5m2fnuz") if fnuz else ("float8_e4m3fn", "float8_e5m2")
+    return {
+        "float16": "fp16",
+        "bfloat16": "bf16",
+        "float32": "fp32",
+        "int32": "int32",
+        float8[0]: "fp8",
+        float8[1]: "bf8",
+    }
 
 
 class NumPyArrays:
@@ -39,17 +48,9 @@ class NumPyArrays:
             raise ValueError("an array's address and strides must be multiples of its element's size")
         return [stride // array.itemsize for stride in array.strides]
 
-    def empty(self, shape: tuple[int, ...], like: Any = None) -> Any:
-        """Bytes, unless `like` gives a type."""
-        return self._module.empty(shape, "uint8" if like is None else like.dtype)
-
-    def describe(self, array: Any, name: str) -> abi.Tensor:
-        dtype = str(array.dtype).removeprefix("torch.")
-        if dtype not in _DTYPES:
-            raise TypeError(f"{name} is {dtype}, but must be {' or '.join(_DTYPES)}")
-        if array.ndim != 2:
-            raise ValueError(f"{name} has {array.ndim} dimensions, but must have 2")
-        return abi.tensor(self.address(array), _DTYPES[dtype], array.shape, self.strides(array))
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        """The type is an array's, or the name of a standard one."""
+        return self._module.empty(shape, dtype)
 
 
 class CuPyArrays(NumPyArrays):
@@ -96,8 +97,9 @@ class TorchArrays(NumPyArrays):
     def strides(self, array: Any) -> list[int]:
         return list(array.stride())
 
-    def empty(self, shape: tuple[int, ...], like: Any = None) -> Any:
-        return self._module.empty(shape, dtype=self._module.uint8 if like is None else like.dtype, device=self._device)
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        dtype = getattr(self._module, dtype) if isinstance(dtype, str) else dtype
+        return self._module.empty(shape, dtype=dtype, device=self._device)
 
 
 def arrays_for(first: Any, *others: Any) -> NumPyArrays:

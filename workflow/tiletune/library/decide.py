@@ -8,7 +8,7 @@ from dataclasses import replace
 from tiletune.files import Json
 from tiletune.library import prune
 from tiletune.library.contest import verified_rows, why_stale, winner
-from tiletune.library.logic import Logic, Row, general_kernels
+from tiletune.library.logic import Logic, Row
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
 
@@ -54,7 +54,7 @@ def pruned(run: Run, before: Logic, winners: Logic, final: Json) -> Logic:
         }
         for problem, field in fields.items()
     }
-    free = {*general_kernels(run.target), *(row.kernel for key, row in winners.rows.items() if key not in fields)}
+    free = {*winners.general_kernels(), *(row.kernel for key, row in winners.rows.items() if key not in fields)}
     held = {row.kernel for problem, row in before.rows.items() if row.kernel in fields.get(problem, ())}
     # As for one row: twice the summed noise of the two totals that are compared.
     noises = {key: statistics.fmean(row.noise for row in field.values()) for key, field in fields.items()}

@@ -1,7 +1,8 @@
 """A library's logic: which kernel won each problem. schemas/logic.schema.yaml describes the file."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,14 @@ from tiletune.errors import InputError
 from tiletune.files import FORMAT_VERSION, Json, without_version
 from tiletune.formats.documents import encoded, read_document
 from tiletune.formats.schemas import check
+from tiletune.library.declared import carried_ops, op_entry, still_exists
 from tiletune.matching.table import DEFAULT_DISTANCE, parse_distance
-from tiletune.ops import OPS, checked_instance, family_of
-from tiletune.problem import Instance, Problem, Variant
+from tiletune.ops import OPS, checked_instance, declare, definitions, family_of, served
+from tiletune.problem import PLAIN_OP, Instance, Problem, Variant
 from tiletune.targets import Target, find_target
 
 LOGIC_FILE = "logic.yaml"
+_ALWAYS_SERVED = {(PLAIN_OP, "fp16"), (PLAIN_OP, "bf16")}
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,16 @@ class Logic:
     target: Target
     rows: dict[Problem, Row] = field(default_factory=dict)
     distance: str = DEFAULT_DISTANCE
+    ops: Json = field(default_factory=definitions, compare=False)  # the definitions of users' ops
 
     def kernels(self) -> list[Instance]:
         return sorted({row.kernel for row in self.rows.values()})
+
+    def general_kernels(self) -> list[Instance]:
+        return general_kernels(self.target, self.rows)
+
+    def shipped_kernels(self) -> list[Instance]:
+        return sorted({*self.kernels(), *self.general_kernels()})
 
     def rows_of(self, variant: Variant) -> list[Row]:
         return [row for problem, row in self.rows.items() if problem.variant == variant]
@@ -56,7 +66,9 @@ class Logic:
             "rows": [_row_entry(row) for _, row in sorted(self.rows.items())],
             "kernels": {kernel.name: _kernel_entry(kernel) for kernel in sorted({*self.kernels(), *challengers})},
         }
-        return encoded(document, suffix)
+        used = {problem.op for problem in self.rows}
+        ops = {name: op_entry(definition) for name, definition in sorted(self.ops.items()) if name in used}
+        return encoded(document | ({"ops": ops} if ops else {}), suffix)
 
     @staticmethod
     def read(path: Path) -> "Logic":
@@ -68,14 +80,26 @@ class Logic:
             without_version(dict(document), path)
         document = check(document, "logic", path)
         try:
+            declare(ops := carried_ops(document))
             rows = {row.problem: row for row in _rows(document)}
-            return Logic(find_target(document["target"]), rows, parse_distance(document["distance"]))
+            return Logic(find_target(document["target"]), rows, parse_distance(document["distance"]), ops)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
     @staticmethod
     def read_or_empty(folder: Path, target: Target) -> "Logic":
-        return Logic.read(folder / LOGIC_FILE) if (folder / LOGIC_FILE).exists() else Logic(target)
+        """For a run, whose own definitions of ops replace the library's. Kernels that those rule out are dropped."""
+        if not (folder / LOGIC_FILE).exists():
+            return Logic(target)
+        current, logic = definitions(), Logic.read(folder / LOGIC_FILE)
+        declare(current)
+        exists = partial(still_exists, carried=logic.ops)
+        rows = {
+            problem: replace(row, challengers=tuple(filter(exists, row.challengers)))
+            for problem, row in logic.rows.items()
+            if exists(row.kernel)
+        }
+        return Logic(logic.target, rows, logic.distance)
 
 
 def is_ours(document: Any) -> bool:
@@ -90,13 +114,16 @@ def read_library(folder: Path) -> Logic:
     return Logic.read(folder / LOGIC_FILE)
 
 
-def general_kernels(target: Target) -> list[Instance]:
-    """Every library holds these, so that it can run any problem."""
-    return [op.general(variant, target) for op in OPS.values() for variant in op.variants]
+def general_kernels(target: Target, problems: Iterable[Problem] = ()) -> list[Instance]:
+    """With these, a library runs any size and layout of each op and type that it was tuned for."""
+    tuned = _ALWAYS_SERVED | {(problem.op, problem.dtype) for problem in problems}
+    return [op.general(each, target) for op in OPS.values() for each in op.variants if (each.op, each.dtype) in tuned]
 
 
 def _row_entry(row: Row) -> Json:
     entry = {**vars(row), "problem": dict(vars(row.problem)), "kernel": row.kernel.name}
+    if not row.problem.epilogue:
+        del entry["problem"]["epilogue"]
     if challengers := entry.pop("challengers"):
         entry["challengers"] = [kernel.name for kernel in challengers]
     return entry
@@ -118,8 +145,10 @@ def _rows(document: Json) -> Iterator[Row]:
             raise InputError(f"rows[{place}] has the same problem as rows[{places[problem]}].")
         names = [entry["kernel"], *entry.get("challengers", [])]
         for name in names:
-            if name not in kernels or kernels[name].variant != problem.variant:
+            if name not in kernels or served(kernels[name]) != problem.variant:
                 raise InputError(f"rows[{place}] names {name!r}, but 'kernels' has no such kernel for {problem}.")
+        if flaw := OPS[problem.op].flaw(problem):
+            raise InputError(f"rows[{place}]: {flaw}")
         kernel, *challengers = (kernels[name] for name in names)
         parts = {"problem": problem, "kernel": kernel, "challengers": tuple(challengers), "run": str(entry["run"])}
         values: Json = {"vendor_us": None, **entry, **parts}

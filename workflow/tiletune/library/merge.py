@@ -26,7 +26,7 @@ def merge(run: Run, incumbents: Logic, final: Json, diff_file: Path) -> Json:
                 f"{len(regressions)} rows have regressed: {regressions[0]}. {versions.link} was left as it is, and "
                 f"{diff_file} lists them all. To accept them, turn merge.fail_on_regression off."
             )
-        parts, formats = parts_from_store(run, account.after.kernels()), run.settings["library"]["formats"]
+        parts, formats = parts_from_store(run, account.after.shipped_kernels()), run.settings["library"]["formats"]
         folder = write_version(run.toolchain, account.after, parts, formats, versions.folder)
         run.store.add_library(versions.link)
         versions.publish(folder, run.name)

@@ -32,7 +32,7 @@ def merge_offline(base: Logic, new: Logic, min_gain: float, force: bool) -> Merg
         elif offered.time_us < held.time_us:
             row, reasons[problem] = offered, "a faster kernel"
         rows[problem] = replace(row, challengers=tuple(sorted(challengers - {row.kernel})))
-    return Merged(replace(base, rows=rows), reasons, conflicts)
+    return Merged(replace(base, rows=rows, ops=base.ops | new.ops), reasons, conflicts)
 
 
 def _why_undecided(held: Row, offered: Row, min_gain: float, target: Target) -> str | None:

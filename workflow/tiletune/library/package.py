@@ -15,6 +15,7 @@ from tiletune.library.dispatch import TEMPLATES, catalog_source
 from tiletune.library.logic import LOGIC_FILE, Logic
 from tiletune.library.manifest import MANIFEST_FILE, SHARED_OBJECT, solution_indices
 from tiletune.library.parts import Part, recipe_of, with_headers
+from tiletune.ops import served
 from tiletune.paths import KERNELS
 from tiletune.problem import Instance
 
@@ -47,10 +48,11 @@ def write_version(
 
 def _manifest(toolchain: Toolchain, parts: Mapping[Instance, Part]) -> Json:
     builds = {kernel.name: part.build for kernel, part in sorted(parts.items())}
-    indices = solution_indices(builds)
+    indices, ops = solution_indices(builds), sorted({served(kernel).op for kernel in parts})
     return {
         "target": toolchain.target.name,
         "build": digest(builds),
+        "ops": {op: sorted({each.dtype for each in parts if served(each).op == op}) for op in ops},
         "kernels": {name: {"solution_index": indices[name], "build": build} for name, build in builds.items()},
         "builds": {part.build: part.recipe for _, part in sorted(parts.items())},
         "dispatcher": {**recipe_of(toolchain), "host_flags": [*HOST_FLAGS, "-Iinclude"]},

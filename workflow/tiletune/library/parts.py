@@ -10,7 +10,6 @@ from tiletune.build.toolchain import Toolchain
 from tiletune.errors import InputError
 from tiletune.files import Json
 from tiletune.formats.text import read_text
-from tiletune.library.logic import general_kernels
 from tiletune.library.manifest import read_manifest
 from tiletune.paths import KERNELS
 from tiletune.problem import Instance
@@ -36,9 +35,9 @@ def with_headers(sources: dict[str, str], toolchain: Toolchain) -> dict[str, str
     return sources | {f"include/{path.relative_to(KERNELS)}": path.read_text(encoding="utf-8") for path in headers}
 
 
-def parts_from_store(run: Run, winners: Iterable[Instance]) -> dict[Instance, Part]:
+def parts_from_store(run: Run, kernels: Iterable[Instance]) -> dict[Instance, Part]:
     parts = {}
-    for kernel in {*winners, *general_kernels(run.target)}:
+    for kernel in kernels:
         files = shippable(run, kernel)
         if not files.exists():
             raise InputError(

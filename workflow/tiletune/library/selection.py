@@ -3,15 +3,23 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
+from tiletune.abi import STEP_CODES
 from tiletune.library.logic import Row
 from tiletune.matching.table import DEFAULT_DISTANCE, Entry, Table
 from tiletune.ops import OPS, tiling_of
 from tiletune.problem import Instance, Problem
 from tiletune.targets import Target
 
-KEY = ("m", "n", "k", "batch", "alignment", "beta_zero")  # as in kernels/dispatch/key.hpp
+KEY = ("m", "n", "k", "batch", "alignment", "beta_zero", "epilogue")  # as in kernels/dispatch/key.hpp
 
+_REST = ("batch", "beta_zero", "epilogue")
 _MOST_RIVALS = 12  # as in kernels/dispatch/catalog.hpp
+
+
+def key_of(problem: Problem) -> dict[str, int]:
+    """An epilogue's steps are the digits of an octal number."""
+    epilogue = sum(STEP_CODES[step] * 8**place for place, step in enumerate(reversed(problem.steps)))
+    return {name: epilogue if name == "epilogue" else int(getattr(problem, name)) for name in KEY}
 
 
 class Selector:
@@ -30,8 +38,7 @@ class Selector:
         exact = self._exact.get(problem)
         if exact and supports(exact.kernel):
             return exact
-        query = {name: int(getattr(problem, name)) for name in KEY}
-        found = self.table.match(query, lambda place: supports(self.rows[place].kernel), seed=seed)
+        found = self.table.match(key_of(problem), lambda place: supports(self.rows[place].kernel), seed=seed)
         if found is None:
             return None
         nearest = self.rows[found.innermost]
@@ -52,20 +59,20 @@ class Selector:
         return best
 
     def _by_alignment(self) -> Table:
-        """Alignment decides first, since narrow loads are slow at any size. Then come the sizes, and beta last."""
+        """Alignment decides first, since narrow loads are slow at any size. Then come the sizes, and the rest last."""
         groups: dict[int, dict[tuple[int, ...], list[int]]] = defaultdict(lambda: defaultdict(list))
         for place, row in enumerate(self.rows):
             groups[row.problem.alignment][row.problem.m, row.problem.n, row.problem.k].append(place)
         entries = (
-            Entry((alignment,), 0, nested=Table(KEY[:3], self._distance, map(self._by_beta, sizes, sizes.values())))
+            Entry((alignment,), 0, nested=Table(KEY[:3], self._distance, map(self._by_the_rest, sizes, sizes.values())))
             for alignment, sizes in groups.items()
         )
         return Table(["alignment"], "Ratio", entries, replaceable=False)
 
-    def _by_beta(self, sizes: tuple[int, ...], places: list[int]) -> Entry:
+    def _by_the_rest(self, sizes: tuple[int, ...], places: list[int]) -> Entry:
         row = self.rows[places[0]]
-        betas = (Entry((int(self.rows[place].problem.beta_zero),), place) for place in places)
-        nested = Table(["beta_zero"], "Manhattan", betas, replaceable=False) if len(places) > 1 else None
+        rests = (Entry(tuple(map(key_of(self.rows[place].problem).__getitem__, _REST)), place) for place in places)
+        nested = Table(_REST, "Manhattan", rests, replaceable=False) if len(places) > 1 else None
         return Entry(sizes, places[0], OPS[row.problem.op].flops(row.problem) / row.time_us, nested)
 
     def _most_successful(self) -> list[Row]:

@@ -7,12 +7,47 @@ import numpy as np
 
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
-from tiletune.ops.base import Family, Op, Points, Tiling
+from tiletune.ops.base import Family, Op, Points
+from tiletune.ops.batched_gemm import BatchedGemm
+from tiletune.ops.cases import Case
+from tiletune.ops.declared import DeclaredOp
+from tiletune.ops.gemm_multi_d import GemmMultiD
+from tiletune.ops.gemm_preshuffle import GemmPreshuffle
+from tiletune.ops.gemm_streamk import GemmStreamK
 from tiletune.ops.gemm_universal import GemmUniversal
+from tiletune.ops.grouped_gemm import GroupedGemm
+from tiletune.ops.reduce import Reduce
+from tiletune.ops.tiling import Tiling
 from tiletune.problem import Instance, Problem, Variant
 from tiletune.targets import Target
 
-OPS: dict[str, Op] = {op.name: op for op in (GemmUniversal(),)}
+OPS: dict[str, Op] = {}
+
+
+def register(*ops: Op) -> None:
+    OPS.update({op.name: op for op in ops})
+
+
+register(GemmUniversal(), BatchedGemm(), GemmPreshuffle(), GemmMultiD(), GroupedGemm(), GemmStreamK(), Reduce())
+BUILT_IN = tuple(OPS)
+
+
+def declare(declared: Json) -> None:
+    """Registers users' ops. Their definitions travel, by name, to each process that needs them."""
+    register(*map(DeclaredOp, declared.values()))
+
+
+def definitions() -> Json:
+    return {name: op.definition for name, op in OPS.items() if isinstance(op, DeclaredOp)}
+
+
+def served(kernels: Instance | Variant) -> Variant:
+    """The variant of the problems that they are for."""
+    return Variant(OPS[kernels.op].serves, kernels.dtype, kernels.layout)
+
+
+def case_of(problem: Problem, target: Target) -> Case:
+    return OPS[problem.op].case(problem, target)
 
 
 def family_of(instance: Instance) -> Family:
@@ -20,19 +55,19 @@ def family_of(instance: Instance) -> Family:
 
 
 def tiling_of(instance: Instance, target: Target) -> Tiling:
-    tiling = family_of(instance).tiling(SimpleNamespace(**instance.parameters), target)
+    tiling = family_of(instance).tiling(SimpleNamespace(**instance.parameters), target, instance.variant)
     return Tiling(*(np.asarray(value).item() for value in vars(tiling).values()))
 
 
 def is_possible_time(time_us: float | None, problem: Problem, target: Target) -> bool:
     """Zero, a negative time, NaN or one beyond the hardware's peak shows a broken timer, never a fast kernel."""
     op = OPS[problem.op]
-    least_us = max(1e6 * target.least_seconds(op.flops(problem), op.least_bytes(problem)), 0.001)
+    least_us = max(1e6 * target.least_seconds(problem.dtype, op.flops(problem), op.least_bytes(problem)), 0.001)
     return time_us is not None and least_us <= time_us < math.inf
 
 
 def named_instance(name: str, target: Target) -> Instance:
-    variants = [variant for op in OPS.values() for variant in op.variants if name.startswith(f"{variant}_")]
+    variants = [variant for op in OPS.values() for variant in op.variants_on(target) if name.startswith(f"{variant}_")]
     for variant in variants:
         for family in OPS[variant.op].families.values():
             if family.runs_on(target) and (instance := family.named(variant, name)):
@@ -49,7 +84,7 @@ def expected_to_support(instance: Instance, target: Target, problem: Problem) ->
 def checked_instance(name: str, entry: Json, target: Target) -> Instance:
     """An instance as a user's file states it."""
     variant = Variant(entry["op"], entry["dtype"], entry["layout"])
-    if variant.op not in OPS or variant not in OPS[variant.op].variants:
+    if variant.op not in OPS or variant not in OPS[variant.op].variants_on(target):
         raise InputError(f"the kernel {name} is for {' '.join(variant)}, which this tiletune has no kernels for.")
     families = {name: family for name, family in OPS[variant.op].families.items() if family.runs_on(target)}
     if entry["family"] not in families:

@@ -3,19 +3,22 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tiletune.files import Json
-from tiletune.problem import Instance, Problem, Variant
+from tiletune.ops.cases import Answer, Array, Case
+from tiletune.ops.tiling import NEUTRAL, Tiling
+from tiletune.problem import FULL_ALIGNMENT, SIZES, Instance, Problem, Variant
 from tiletune.targets import Target
 
 # One attribute for each axis. They are NumPy arrays that broadcast, so a rule judges a whole space at once.
 Points = Any
 Rule = Callable[[Points, Target, Variant], Any]
+
+
+def by_name(*rules: Rule) -> dict[str, Rule]:
+    return {rule.__name__: rule for rule in rules}
 
 
 @dataclass(frozen=True)
@@ -31,66 +34,36 @@ class Axis:
             return any(value == choice and type(value) is type(choice) for choice in self.choices)
         return type(value) is int and 1 <= value <= 4096
 
+    def held(self) -> "Axis":
+        assert self.default is not None
+        return replace(self, choices=(self.default,))
+
     def label(self, value: object) -> str:
         word = self.name.replace("_", "")
         return word if value is True else value if isinstance(value, str) else f"{word}{value}"
 
 
 @dataclass(frozen=True)
-class Tiling:
-    """How a kernel cuts a problem up, and what the pieces cost. kernels/dispatch/tiling.hpp has the same sum.
-
-    It ranks a library's kernels on a shape that was not tuned, and is never reported. For many points, its fields
-    are arrays.
-    """
-
-    m: int
-    n: int
-    k: int
-    slices: int  # of k, which run at the same time
-    slots: int  # pieces in one wave
-    step_us: float  # for each step of k
-    piece_us: float
-    output_us: float  # for each element of each slice
-    fixed_us: float
-
-    def cost(self, problem: Problem) -> float:
-        steps = -(-problem.k // self.k)
-        slices = min(self.slices, steps)
-        pieces = self._tiles(problem) * slices
-        waves = -(-pieces // self.slots) * (-(-steps // slices) * self.step_us + self.piece_us)
-        return self.fixed_us + waves + self.output_us * (problem.m * problem.n * problem.batch) * slices
-
-    def tile_fill(self, problem: Problem) -> Any:
-        """The share of its tiles' elements that lie inside the output."""
-        return float(problem.m * problem.n * problem.batch) / self._tiles(problem) / (self.m * self.n)
-
-    def wave_fill(self, problem: Problem) -> Any:
-        return self._waves(problem) / np.ceil(self._waves(problem))
-
-    def busy_share(self, problem: Problem) -> Any:
-        """The share of the compute units that get any work."""
-        return np.minimum(self._waves(problem), 1)
-
-    def _tiles(self, problem: Problem) -> int:
-        return -(-problem.m // self.m) * -(-problem.n // self.n) * problem.batch
-
-    def _waves(self, problem: Problem) -> Any:
-        return self._tiles(problem) / self.slots * np.minimum(self.slices, -(-problem.k // self.k))
-
-
-@dataclass(frozen=True)
 class Family:
-    """Kernels that come from one template, `<name>.hip.j2`."""
+    """Kernels that come from one template."""
 
     name: str
+    template: str
     axes: tuple[Axis, ...]
     shape: str  # the part of a name that states the axes without a default
     runs_on: Callable[[Target], bool]
     rules: Mapping[str, Rule]
     # A relative cost, infinite where a kernel does not support the problem. It steers effort and is never reported.
     estimate: Callable[[Points, Target, Problem], Any]
-    tiling: Callable[[Points, Target], Tiling]
+    tiling: Callable[[Points, Target, Variant], Tiling] = lambda *_: NEUTRAL
+
+    def fixing(self, *names: str) -> "Family":
+        """With these axes, where it has them, held at their defaults."""
+        held = (axis.held() if axis.name in names else axis for axis in self.axes)
+        return replace(self, axes=tuple(held))
+
+    def obeying(self, *rules: Rule) -> "Family":
+        return replace(self, rules={**self.rules, **by_name(*rules)})
 
     def instance(self, variant: Variant, given: Mapping[str, Any]) -> Instance:
         values = {axis.name: given.get(axis.name, axis.default) for axis in self.axes}
@@ -113,52 +86,56 @@ class Family:
         return instance if instance.name == name and all(given.values()) else None
 
 
-@dataclass(frozen=True)
-class Operand:
-    """A matrix argument, stored as `lines` of `length` neighbouring elements."""
-
-    dtype: str
-    lines: int
-    length: int
-    pitch: int
-    transposed: bool = False  # whether the lines are its columns
-    offset: int = 0  # elements between an aligned address and its first one
-
-
-@dataclass(frozen=True)
-class Case:
-    """One call of an op. Operands are in the order of its argument block, None if absent, and the output is last."""
-
-    problem: Problem
-    operands: tuple[Operand | None, ...]
-    scalars: tuple[float, ...]
-    in_place: int | None = None  # the input that is passed in the output's buffer
-
-    def __str__(self) -> str:
-        scalars = ", ".join(f"{scalar:g}" for scalar in self.scalars)
-        return f"{self.problem} with the scalars {scalars}{'' if self.in_place is None else ', in place'}"
-
-    @staticmethod
-    def from_json(data: Json) -> "Case":
-        operands = tuple(operand and Operand(**operand) for operand in data["operands"])
-        return Case(Problem(**data["problem"]), operands, tuple(data["scalars"]), data["in_place"])
-
-
 class Op(ABC):
-    """`templates` also holds `reference.hip.j2`, `vendor.hip.j2`, and the C++ names of a variant in `variant.j2`."""
+    """`templates` also holds `variant.j2`, with the C++ names of a variant, and may hold two more.
+
+    `reference.hip.j2` defines the reference, unless `answers` does, and `vendor.hip.j2` the usual alternative.
+    """
 
     name: str
     dtypes: tuple[str, ...]
     layouts: tuple[str, ...]
     families: Mapping[str, Family]
     templates: Path
+    sizes: tuple[str, ...]  # those of a Problem that it uses
+
+    @property
+    def serves(self) -> str:
+        """The op whose problems its kernels compete for."""
+        return self.name
 
     @property
     def variants(self) -> list[Variant]:
         return [Variant(self.name, dtype, layout) for dtype in self.dtypes for layout in self.layouts]
 
+    @property
+    def fingerprint(self) -> str:
+        """Whatever shapes its kernels, beside the templates and their headers."""
+        return ""
+
+    def variants_on(self, target: Target) -> list[Variant]:
+        return [variant for variant in self.variants if target.multiplies(variant.dtype)]
+
+    def has_template(self, name: str) -> bool:
+        return (self.templates / f"{name}.hip.j2").exists()
+
+    def flaw(self, problem: Problem) -> str | None:
+        """Why this op cannot mean such a problem."""
+        for size in SIZES:
+            if size not in self.sizes and getattr(problem, size) != 1:
+                return f"{self.name} has no size {size}"
+        return f"{self.name} has no epilogue" if problem.epilogue else None
+
+    def alignment(self, problem: Problem) -> int:
+        """That of the problem's inputs when they are contiguous."""
+        return FULL_ALIGNMENT
+
+    def answers(self, case: Case, read_inputs: Callable[[], list[Array]]) -> list[Answer] | None:
+        """One for each output, if the reference runs on the host."""
+        return None
+
     @abstractmethod
-    def case(self, problem: Problem) -> Case:
+    def case(self, problem: Problem, target: Target) -> Case:
         """The call that is timed for a problem."""
 
     @abstractmethod
@@ -176,4 +153,5 @@ class Op(ABC):
     def least_bytes(self, problem: Problem) -> float: ...
 
     def floor_seconds(self, problem: Problem, target: Target) -> float:
-        return max(self.flops(problem) / target.peak_flops, self.least_bytes(problem) / target.peak_bandwidth)
+        computing = self.flops(problem) / target.flop_rate(problem.dtype)
+        return max(computing, self.least_bytes(problem) / target.peak_bandwidth)

@@ -9,14 +9,18 @@ from tiletune.run import Run
 
 COLUMNS = [
     *("op", "kernel", "m", "n", "k", "batch", "dtype", "layout", "status", "time_us", "noise", "alignment"),
-    *("beta_zero", "device", "protocol", "clock_mhz", "memory_mhz", "temperature_c", "detail"),
+    *("beta_zero", "epilogue", "device", "protocol", "clock_mhz", "memory_mhz", "temperature_c", "detail"),
 ]
 
 
 def measurements(run: Run, screens: list[Json]) -> pd.DataFrame:
     problems = {problem.key: asdict(problem) for problem in run.problems}
+    ops = {instance["name"]: instance["op"] for screened in screens for instance in screened["instances"]}
     results = (result for screened in screens for result in screened["results"])
-    rows = [{**result, **result["sensors"], **problems[result["problem"]]} for result in results]
+    rows = [
+        {**result, **result["sensors"], **problems[result["problem"]], "op": ops[result["kernel"]]}
+        for result in results
+    ]
     table = pd.DataFrame(rows, columns=COLUMNS)
     # A compiler's message may quote anything, and a spreadsheet would run what starts like a formula.
     return table.replace({"detail": r"^(?=[-=+@\t\r])"}, {"detail": "'"}, regex=True)

@@ -1,7 +1,7 @@
 """Sums a run up: as data, as a few lines, and as a page."""
 
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from tiletune.ops import OPS, named_instance
 from tiletune.paths import library_link
 from tiletune.problem import Problem
 from tiletune.run import Run
-from tiletune.store import INCONCLUSIVE, is_failure
+from tiletune.store import INCONCLUSIVE, OK, is_failure
 
 
 def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, merged: Json) -> Json:
@@ -51,6 +51,7 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
         "leave_one_out": _leave_one_out(run, logic, final),
         "vendor": final["vendor"],
         "speedup": statistics.geometric_mean(speedups) if speedups else None,
+        "ops": _by_op(problems),
         "skipped": [*run.settings["skipped"], *final["skipped"]],
         "problems": problems,
         "failed": [_fault(run, result) for _, result in sorted(failed.items())],
@@ -80,18 +81,37 @@ def _problem_summary(logic: Logic, race: Json, surveys: dict[Problem, Json]) -> 
     """The library's kernel with its time in this run, which is the one that the vendor's was interleaved with."""
     problem = Problem(**race["problem"])
     kernel = logic.rows[problem].kernel.name if problem in logic.rows else None
+    times_by_op: dict[str, list[float]] = defaultdict(list)
+    for entry in race["entries"]:
+        if entry["result"]["status"] == OK:
+            times_by_op[entry["kernel"]["op"]].append(entry["result"]["time_us"])
     if all(entry["kernel"]["name"] != kernel for entry in race["entries"]):  # pruning has chosen it
         race = surveys.get(problem, race)
     time = next((entry["result"]["time_us"] for entry in race["entries"] if entry["kernel"]["name"] == kernel), None)
     return {
         **asdict(problem),
+        "sizes": [getattr(problem, size) for size in OPS[problem.op].sizes],
         "kernel": kernel,
         "time_us": time,
         "tflops": time and OPS[problem.op].flops(problem) / time / 1e6,
+        "gbps": time and OPS[problem.op].least_bytes(problem) / time / 1e3,
+        "best_us_by_op": {kernel_op: min(times) for kernel_op, times in times_by_op.items()},
         "vendor_us": race["vendor_us"],
         "vendor_note": race["vendor_note"],
         "speedup": time and race["vendor_us"] and race["vendor_us"] / time,
     }
+
+
+def _by_op(problems: list[Json]) -> Json:
+    """For each op, its problems, and its kernels' speed over the usual alternative's where that was timed."""
+    ops = {}
+    for op in OPS:
+        raced = [entry for entry in problems if op in entry["best_us_by_op"]]
+        times = [(entry["vendor_us"], entry["best_us_by_op"][op]) for entry in raced]
+        ratios = [theirs / ours for theirs, ours in times if theirs]
+        if raced:
+            ops[op] = {"problems": len(raced), "speedup": statistics.geometric_mean(ratios) if ratios else None}
+    return ops
 
 
 def headline(summary: Json) -> dict[str, str]:
@@ -110,6 +130,8 @@ def headline(summary: Json) -> dict[str, str]:
         "vendor": speed,
         "library": "{library}, {rows_changed} rows changed, {kernels} tuned kernels".format(**summary),
     }
+    if len(ops := summary["ops"]) > 1:
+        lines["ops"] = ", ".join(op + (f" {it['speedup']:.2f}x" if it["speedup"] else "") for op, it in ops.items())
     if failed := summary["failed"]:
         lines["replay"] = failed[0]["repro"]
     if deferred := summary["deferred"]:

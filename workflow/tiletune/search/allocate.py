@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tiletune.files import Json
 from tiletune.history import History
-from tiletune.ops import OPS
+from tiletune.ops import OPS, served
 from tiletune.problem import Variant
 from tiletune.run import Run
 from tiletune.search.candidates import find_candidates
@@ -82,7 +82,7 @@ def _needs(run: Run, variants: list[Variant], history: History) -> list[float]:
     excess = statistics.median(
         [fastest[key.key] / floor for key, floor in rooflines.items() if key.key in fastest] or [1]
     )
-    seconds = dict.fromkeys(variants, 0.0)
+    seconds = dict.fromkeys(map(served, variants), 0.0)
     for problem, calls in run.calls.items():
         if problem.variant in seconds:
             seconds[problem.variant] += calls * fastest.get(problem.key, excess * rooflines[problem])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiletune.history import History, Record
+from tiletune.ops import served
 from tiletune.problem import Problem
 from tiletune.run import Run
 from tiletune.search.grid import Mask, Numbers
@@ -23,7 +24,7 @@ class Candidates:
 
 
 def find_candidates(run: Run, pool: Pool, history: History) -> Candidates:
-    problems = [problem for problem in run.problems if problem.variant == pool.variant]
+    problems = [problem for problem in run.problems if problem.variant == served(pool.variant)]
     estimates = _estimates(run, pool, problems)
     supported = np.isfinite(estimates)
     suited = supported & (estimates <= (run.policy.skip_ratio or np.inf))
@@ -41,7 +42,7 @@ def find_candidates(run: Run, pool: Pool, history: History) -> Candidates:
 
 def _estimates(run: Run, pool: Pool, problems: list[Problem]) -> Numbers:
     """Instances by problems: the estimated cost over the problem's lowest, and infinity where it is not to be timed."""
-    policy, tiling, columns = run.policy, pool.family.tiling(pool.points, run.target), []
+    policy, tiling, columns = run.policy, pool.family.tiling(pool.points, run.target, pool.variant), []
     for problem in problems:
         costs = pool.family.estimate(pool.points, run.target, problem)
         if policy.rank_by == "compute_unit":

@@ -8,7 +8,7 @@ import numpy as np
 
 from tiletune.files import Json
 from tiletune.history import History
-from tiletune.ops import expected_to_support
+from tiletune.ops import expected_to_support, served
 from tiletune.problem import Instance
 from tiletune.run import Run
 from tiletune.search.batch import Task, choose_batch
@@ -87,7 +87,7 @@ def _tasks(
 def _repeated(run: Run, entry: Json) -> Json:
     """An instance from another run's manifest, on the problems that it had there, or else on all that it can run."""
     instance = Instance(**entry["instance"])
-    problems = [problem for problem in run.problems if problem.variant == instance.variant]
+    problems = [problem for problem in run.problems if problem.variant == served(instance)]
     keys = [problem.key for problem in problems if problem.key in entry["problems"]]
     return {
         **entry,

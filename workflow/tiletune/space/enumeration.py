@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from tiletune.errors import InputError
+from tiletune.expressions import holds
 from tiletune.files import Json
-from tiletune.ops import OPS
+from tiletune.ops import OPS, served
 from tiletune.ops.base import Family
+from tiletune.ops.vocabulary import names_for, words_for
 from tiletune.problem import Problem, Variant
-from tiletune.space.expressions import holds
 from tiletune.space.pool import Pool
-from tiletune.targets import TARGETS, Target
+from tiletune.targets import Target
 
 FIXED_BUT = "is fixed, but"
 
@@ -92,21 +93,10 @@ class _Section:
     def _checks(self, points: Json, with_constraints: bool) -> Iterator[tuple[str, Any]]:
         for name, rule in self.family.rules.items():
             yield f"the rule {name}", rule(SimpleNamespace(**points), self._target, self._variant)
-        op, variant, target = OPS[self._variant.op], self._variant, self._target
-        names = {
-            **points,
-            "dtype": variant.dtype,
-            "layout": variant.layout,
-            "target": target.architecture,
-            "wave_size": target.wave_size,
-        }
+        names = points | names_for(self._variant, self._target)
         words = {
-            "dtype": op.dtypes,
-            "layout": op.layouts,
-            "target": tuple({each.architecture: 0 for each in TARGETS.values()}),
-        }
-        words |= {
-            axis.name: tuple(map(str, axis.choices)) for axis in self.family.axes if isinstance(axis.default, str)
+            **words_for(OPS[self._variant.op]),
+            **{axis.name: tuple(map(str, axis.choices)) for axis in self.family.axes if isinstance(axis.default, str)},
         }
         for name, text in self._section["constraints"].items() if with_constraints else ():
             try:
@@ -131,7 +121,8 @@ def enumerate_variant(space: Json, variant: Variant, target: Target) -> tuple[li
 
 def enumerate_pools(spaces: Json, problems: Iterable[Problem], target: Target) -> list[Pool]:
     """The pools of every variant that the problems need."""
-    variants = sorted({problem.variant for problem in problems})
+    needed = {problem.variant for problem in problems}
+    variants = sorted(variant for op in spaces for variant in OPS[op].variants if served(variant) in needed)
     return [pool for variant in variants for pool in enumerate_variant(spaces[variant.op], variant, target)[0]]
 
 

@@ -9,13 +9,19 @@ from tiletune.files import Json
 from tiletune.formats.documents import read_settings
 from tiletune.formats.limits import MOST_RAW_POINTS
 from tiletune.formats.schemas import check
+from tiletune.formats.tile_engine import as_space, has_tile_sections
 from tiletune.ops.base import Axis, Family, Op
 
 
 def read_space(path: Path, op: Op) -> Json:
+    document = read_settings(path)
+    return parse_space(as_space(document, op, path) if has_tile_sections(document) else document, op, path)
+
+
+def parse_space(document: Any, op: Op, path: Path) -> Json:
     """Each family's weight, named constraints, fixed instances, and axes with their values in order."""
     space = {}
-    for name, section in check(read_settings(path), "space", path)["families"].items():
+    for name, section in check(document, "space", path)["families"].items():
         if name not in op.families:
             raise InputError(f"{path}: {op.name} has no family {name!r}. {nearest_name(name, op.families)}")
         space[name] = _section(op.families[name], section, f"{path}: families.{name}")

@@ -1,10 +1,13 @@
 """Targets as data. Rates are the datasheet's, for the fastest card of each architecture."""
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from tiletune.errors import InputError, nearest_name
+from tiletune.problem import DTYPE_BYTES
 
 KIB, MIB = 1 << 10, 1 << 20
 DEFAULT_EMULATOR = "emu-gfx942"
@@ -81,10 +84,18 @@ EMULATOR = Platform(
 )
 
 
+class MatrixUnit(NamedTuple):
+    """How a target multiplies matrices of one element size."""
+
+    trait: str  # in the platform's matrix.hpp
+    shapes: tuple[tuple[int, int, int], ...]
+    speed: float = 1  # over the 16-bit peak
+
+
 @dataclass(frozen=True)
 class Target:
     architecture: str
-    matrix_trait: str  # the C++ trait in the platform's matrix.hpp
+    matrix_units: Mapping[int, MatrixUnit] = field(hash=False)  # by the bytes of an element
     shared_bytes: int  # for one workgroup
     compute_units: int
     cache_bytes: int  # the last level
@@ -94,10 +105,10 @@ class Target:
     wave_size: int
     thread_registers: int
     workgroup_registers: int
-    matrix_shapes: tuple[tuple[int, int, int], ...] = ((16, 16, 16),)
     isa: str = ""
     async_copy: bool = False
     wgmma: bool = False
+    fnuz: bool = False  # whether its 8-bit floats are AMD's own kind, and not OCP's
 
     @property
     def emulated(self) -> bool:
@@ -107,28 +118,60 @@ class Target:
     def name(self) -> str:
         return f"emu-{self.architecture}" if self.emulated else self.architecture
 
-    def least_seconds(self, flops: float, memory_bytes: float) -> float:
+    @property
+    def slab_bytes(self) -> int:
+        """How much of a column stays together in a preshuffled matrix: a line of a TMA box, or one lane's load."""
+        return 128 if self.wgmma else 16
+
+    def multiplies(self, dtype: str) -> bool:
+        return DTYPE_BYTES[dtype] in self.matrix_units
+
+    def matrix_unit(self, dtype: str) -> MatrixUnit:
+        return self.matrix_units[DTYPE_BYTES[dtype]]
+
+    def flop_rate(self, dtype: str) -> float:
+        return self.peak_flops * self.matrix_unit(dtype).speed
+
+    def least_seconds(self, dtype: str, flops: float, memory_bytes: float) -> float:
         """Below which a time is impossible. An emulator is held to the GPU that it stands for."""
         gpu = TARGETS[self.architecture]
-        return max(flops / gpu.peak_flops, (memory_bytes - gpu.cache_bytes) / gpu.peak_bandwidth) / _OVERCLOCK
+        return max(flops / gpu.flop_rate(dtype), (memory_bytes - gpu.cache_bytes) / gpu.peak_bandwidth) / _OVERCLOCK
 
 
-_MFMA_SHAPES = ((16, 16, 16), (32, 32, 8), (16, 16, 32), (32, 32, 16))
+def _mfma(fp32_speed: float, has_float8: bool = True) -> dict[int, MatrixUnit]:
+    """The deeper shapes are several instructions in a row, which lets a lane read more of shared memory at once."""
+    return {
+        2: MatrixUnit("Mfma", ((16, 16, 16), (32, 32, 8), (16, 16, 32), (32, 32, 16))),
+        4: MatrixUnit("Mfma", ((16, 16, 4), (32, 32, 2), (16, 16, 16), (32, 32, 8)), fp32_speed),
+        **({1: MatrixUnit("Mfma", ((16, 16, 32), (32, 32, 16), (16, 16, 64), (32, 32, 32)), 2)} if has_float8 else {}),
+    }
+
+
+def _wave32(trait: str, fp32_speed: float, float8_depth: int = 0) -> dict[int, MatrixUnit]:
+    """These matrix cores would round fp32 operands, so fp32 takes the vector units."""
+    return {
+        2: MatrixUnit(trait, ((16, 16, 16),)),
+        4: MatrixUnit("Fma", ((16, 16, 4),), fp32_speed),
+        **({1: MatrixUnit(trait, ((16, 16, float8_depth),), 2)} if float8_depth else {}),
+    }
+
+
 _cdna = partial(Target, platform=AMD, wave_size=64, thread_registers=512, workgroup_registers=128 * KIB)
 _rdna = partial(Target, platform=AMD, wave_size=32, thread_registers=256, workgroup_registers=96 * KIB)
 _nvidia = partial(Target, platform=NVIDIA, wave_size=32, thread_registers=255, workgroup_registers=64 * KIB)
 
 # fmt: off
 _GPUS = (
-    #        name       trait        shared     CUs  cache      FLOP/s   bytes/s
-    _cdna(  "gfx90a",  "Mfma",       64 * KIB, 110,   8 * MIB,  192e12, 1.64e12, matrix_shapes=_MFMA_SHAPES),
-    _cdna(  "gfx942",  "Mfma",       64 * KIB, 304, 256 * MIB, 1307e12, 6.00e12, matrix_shapes=_MFMA_SHAPES),
-    _cdna(  "gfx950",  "Mfma",      160 * KIB, 256, 256 * MIB, 2517e12, 8.00e12, matrix_shapes=_MFMA_SHAPES),
-    _rdna(  "gfx1100", "WmmaGfx11",  64 * KIB,  96,  96 * MIB,  123e12, 0.96e12),
-    _rdna(  "gfx1201", "WmmaGfx12",  64 * KIB,  64,  64 * MIB,  195e12, 0.64e12),
-    _nvidia("sm_80",   "MmaSync",   163 * KIB, 108,  40 * MIB,  312e12, 2.04e12, isa="80", async_copy=True),
-    _nvidia("sm_90",   "MmaSync",   227 * KIB, 132,  60 * MIB,  989e12, 4.80e12, isa="90a", async_copy=True,
-            wgmma=True),
+    #        name      matrix units                     shared     CUs  cache      FLOP/s   bytes/s
+    _cdna(  "gfx90a",  _mfma(1 / 4, has_float8=False),   64 * KIB, 110,   8 * MIB,  192e12, 1.64e12),
+    _cdna(  "gfx942",  _mfma(1 / 8),                     64 * KIB, 304, 256 * MIB, 1307e12, 6.00e12, fnuz=True),
+    _cdna(  "gfx950",  _mfma(1 / 16),                   160 * KIB, 256, 256 * MIB, 2517e12, 8.00e12),
+    _rdna(  "gfx1100", _wave32("WmmaGfx11", 1 / 2),      64 * KIB,  96,  96 * MIB,  123e12, 0.96e12),
+    _rdna(  "gfx1201", _wave32("WmmaGfx12", 1 / 4, 16),  64 * KIB,  64,  64 * MIB,  195e12, 0.64e12),
+    _nvidia("sm_80",   _wave32("MmaSync", 1 / 16),      163 * KIB, 108,  40 * MIB,  312e12, 2.04e12, isa="80",
+            async_copy=True),
+    _nvidia("sm_90",   _wave32("MmaSync", 1 / 14, 32),  227 * KIB, 132,  60 * MIB,  989e12, 4.80e12, isa="90a",
+            async_copy=True, wgmma=True),
 )
 # fmt: on
 

@@ -21,6 +21,9 @@ public:
         return reinterpret_cast<T*>(start);
     }
 
+    // They are zero, and must be left so. Only a kernel that also takes scratch has them.
+    unsigned* counters() const { return reinterpret_cast<unsigned*>(base_); }
+
     size_t workspace_bytes() const { return end_ == TILETUNE_COUNTER_BYTES ? 0 : end_; }
 
 private:

@@ -22,8 +22,28 @@ struct bf16 {
     uint16_t bits;
 };
 
+struct fp8 {
+    static constexpr tiletune_dtype dtype = TILETUNE_FP8;
+    uint8_t bits;
+};
+struct bf8 {
+    static constexpr tiletune_dtype dtype = TILETUNE_BF8;
+    uint8_t bits;
+};
+using fp32 = float;
+
+template <class T>
+constexpr tiletune_dtype dtype_of = T::dtype;
+template <>
+inline constexpr tiletune_dtype dtype_of<fp32> = TILETUNE_FP32;
+
 template <class T>
 constexpr bool is_fp16 = std::is_same_v<T, fp16>;
+template <class T>
+constexpr bool is_fp8 = std::is_same_v<T, fp8>;
+
+template <int Bytes>
+using Word = std::conditional_t<Bytes == 1, uint8_t, std::conditional_t<Bytes == 2, uint16_t, uint32_t>>;
 
 // N elements that move in one access.
 template <class T, int N>
@@ -33,7 +53,7 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
 
 // Bytes that are only moved, held in as few registers as possible.
 template <int Bytes>
-using Raw = std::conditional_t<Bytes == 2, Pack<uint16_t, 1>, Pack<uint32_t, (Bytes + 3) / 4>>;
+using Raw = Pack<Word<Bytes>, (Bytes + 3) / 4>;
 
 template <class To, class From>
 TILETUNE_ANYWHERE To bit_cast(const From& from) {
@@ -51,6 +71,11 @@ TILETUNE_ANYWHERE constexpr T lesser(T a, T b) {
     return a < b ? a : b;
 }
 
+template <class T>
+TILETUNE_ANYWHERE constexpr T greater(T a, T b) {
+    return a < b ? b : a;
+}
+
 // The largest power of two that divides `value`, up to `limit`.
 TILETUNE_ANYWHERE constexpr int power_of_two_in(uint64_t value, int limit) {
     const uint64_t bits = value | limit;
@@ -58,11 +83,19 @@ TILETUNE_ANYWHERE constexpr int power_of_two_in(uint64_t value, int limit) {
 }
 
 struct LaunchShape {
-    dim3 grid;
-    int threads;
+    dim3 grid, block;
     int shared_bytes = 0;
     int cluster = 1;
+    bool joins_stream = true;  // whether the kernel itself waits for earlier ones, where the platform lets them overlap
 };
+
+// At least `blocks` workgroups, which `block_number` counts. HIP counts the threads along one dimension in 32 bits.
+inline dim3 block_grid(int64_t blocks) {
+    const int64_t rows = ceil_div(blocks, 1 << 20);
+    return dim3(unsigned(ceil_div(blocks, rows)), unsigned(rows));
+}
+
+TILETUNE_DEVICE int block_number() { return blockIdx.y * gridDim.x + blockIdx.x; }
 
 // A grid for `items` pieces of work that `for_each_item` hands out.
 inline LaunchShape item_grid(int64_t items, int per_thread = 1) {

@@ -15,24 +15,33 @@ public:
     // Another process may be starting the file at this moment, so each writes a header. Readers skip the repeats.
     bool open(const char* path) {
         file_ = ::open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-        return append("m,n,k,batch,dtype,layout,alignment,beta,match,kernel\n");
+        return append("m,n,k,batch,dtype,layout,alignment,beta,op,epilogue,match,kernel\n");
     }
 
     bool is_open() const { return file_ >= 0; }
 
     void add(const Reading* call, const char* match, const tiletune_launcher* launcher) const {
-        char line[512] = "# a call that the library has no kernel for\n";
+        char line[1024] = "# a call that the library has no kernel for\n";
         if (call) {
             const Key& key = call->key;
             const Variant& variant = catalog().variants[call->variant];
-            snprintf(line, sizeof line, "%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",%s,%s,%d,%d,%s,%.300s\n",
-                     key[Key::m], key[Key::n], key[Key::k], key[Key::batch], variant.dtype, variant.layout,
-                     int(key[Key::alignment]), !key[Key::beta_zero], match, launcher ? launcher->name : "");
+            char epilogue[64] = "";
+            spell(key[Key::epilogue], epilogue);
+            snprintf(line, sizeof line,
+                     "%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",%s,%s,%d,%d,%.100s,%s,%s,%.300s\n", key[Key::m],
+                     key[Key::n], key[Key::k], key[Key::batch], variant.dtype, variant.layout, int(key[Key::alignment]),
+                     !key[Key::beta_zero], variant.op, epilogue, match, launcher ? launcher->name : "");
         }
         append(line);
     }
 
 private:
+    static void spell(int64_t steps, char* text) {
+        static const char* const names[] = {"", "add", "multiply", "bias", "relu", "gelu", "silu"};  // tiletune_step
+        if (steps >= 8) spell(steps / 8, text), strcat(text, "+");
+        strcat(text, names[steps % 8]);
+    }
+
     bool append(const char* line) const { return is_open() && write(file_, line, strlen(line)) > 0; }
 
     int file_ = -1;

@@ -6,7 +6,7 @@ namespace tiletune::dispatch {
 
 // What tells the rows of one op, type and layout apart.
 struct Key {
-    enum { m, n, k, batch, alignment, beta_zero, length };
+    enum { m, n, k, batch, alignment, beta_zero, epilogue, length };
 
     int64_t numbers[length];
 

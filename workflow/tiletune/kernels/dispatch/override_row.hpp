@@ -30,14 +30,11 @@ public:
     // The same call in our row-major terms, where A and B change places, as do M and N. No address is ever read.
     tiletune_args call() const {
         const int64_t m = whole("m"), n = whole("n"), k = whole("k");
-        for (const char* stride : {"stride_a", "stride_b", "stride_c"})
-            if (cells_.count(stride)) whole(stride, 0);
-        if (whole("batch_count") != 1) throw fault("batch_count", "the library has no batched kernels");
         if (type("compute_type") != TILETUNE_FP32) throw fault("compute_type", "every kernel computes in f32_r");
         const tiletune_dtype input = type("input_type");
-        const tiletune_tensor d = matrix(type("output_type"), n, m, false, "ldc");
-        const tiletune_tensor a = matrix(input, n, k, transposed("transb"), "ldb");
-        const tiletune_tensor b = matrix(input, k, m, transposed("transa"), "lda");
+        const tiletune_tensor d = batched(matrix(type("output_type"), n, m, false, "ldc"), "stride_c");
+        const tiletune_tensor a = batched(matrix(input, n, k, transposed("transb"), "ldb"), "stride_b");
+        const tiletune_tensor b = batched(matrix(input, k, m, transposed("transa"), "lda"), "stride_a");
         return {TILETUNE_ABI_VERSION, 4, 2, {a, b, d, d}, {real("alpha"), real("beta")}};
     }
 
@@ -66,8 +63,9 @@ private:
 
     tiletune_dtype type(const char* column) const {
         static const std::pair<const char*, tiletune_dtype> types[] = {
-            {"f16_r", TILETUNE_FP16}, {"h", TILETUNE_FP16}, {"bf16_r", TILETUNE_BF16}, {"f32_r", TILETUNE_FP32},
-            {"s", TILETUNE_FP32},     {"d", TILETUNE_FP64}, {"f64_r", TILETUNE_FP64},  {"i8_r", TILETUNE_INT8}};
+            {"f16_r", TILETUNE_FP16}, {"h", TILETUNE_FP16},   {"bf16_r", TILETUNE_BF16}, {"f32_r", TILETUNE_FP32},
+            {"s", TILETUNE_FP32},     {"d", TILETUNE_FP64},   {"f64_r", TILETUNE_FP64},  {"i8_r", TILETUNE_INT8},
+            {"f8_r", TILETUNE_FP8},   {"bf8_r", TILETUNE_BF8}};
         for (const auto& [name, dtype] : types)
             if (csv::lowered(cells_.at(column)) == name) return dtype;
         throw fault(column, "the library has no kernels for that type");
@@ -76,6 +74,14 @@ private:
     tiletune_tensor matrix(tiletune_dtype dtype, int64_t rows, int64_t columns, bool by_columns, const char* ld) const {
         const int64_t pitch = whole(ld, by_columns ? rows : columns);
         return {nullptr, dtype, 2, {rows, columns}, {by_columns ? 1 : pitch, by_columns ? pitch : 1}};
+    }
+
+    // Without a column for its stride, a batch is packed.
+    tiletune_tensor batched(const tiletune_tensor& one, const char* column) const {
+        const uint64_t packed = std::max(uint64_t(one.size[0]) * one.stride[0], uint64_t(one.size[1]) * one.stride[1]);
+        const int64_t batch = whole("batch_count"), stride = cells_.count(column) ? whole(column, 0) : packed;
+        if (batch == 1) return one;
+        return {nullptr, one.dtype, 3, {batch, one.size[0], one.size[1]}, {stride, one.stride[0], one.stride[1]}};
     }
 
     std::map<std::string, std::string> cells_;

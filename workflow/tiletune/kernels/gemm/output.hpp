@@ -3,6 +3,7 @@
 
 #include "common/launcher.hpp"
 #include "gemm/problem.hpp"
+#include "gemm/schedule.hpp"
 #include "platform.hpp"
 
 namespace tiletune::gemm {
@@ -18,10 +19,18 @@ __attribute__((flatten)) bool workspace_is_modest(const tiletune_args& args) {
     return scratch.workspace_bytes() <= max_workspace_bytes;
 }
 
-template <class T>
+// The product of an 8-bit GEMM's scale factors, which lie on the device.
+struct Scales {
+    const float *a, *b;
+
+    TILETUNE_DEVICE float read() const { return (a ? *a : 1) * (b ? *b : 1); }
+};
+
+template <class T, class Epilogue>
 struct Output {
     Matrix<T, 1> c, d;
     float alpha, beta;
+    Epilogue steps;
     int alignment;
 
     template <class Problem>
@@ -30,7 +39,8 @@ struct Output {
           d(problem.d),
           alpha(problem.alpha),
           beta(problem.beta),
-          alignment(lesser(c.alignment(), d.alignment())) {}
+          steps(problem.steps),
+          alignment(lesser(lesser(c.alignment(), d.alignment()), steps.alignment())) {}
 
     // Finishes N neighbours in a row, of which any may lie outside D. `column` is a multiple of N.
     template <int N>
@@ -45,7 +55,7 @@ struct Output {
     // Finishes N elements down a column, whose sums lie `step` apart.
     template <int N>
     TILETUNE_DEVICE void store_column(int64_t row, int64_t column, const float* sums, int step) const {
-        if (beta == 0 && row + N <= d.lines && column < d.length) {
+        if (std::is_same_v<Epilogue, NoSteps> && beta == 0 && row + N <= d.lines && column < d.length) {
             T* to = d.at(row, column);
 #pragma unroll 8
             for (int i = 0; i < N; ++i, to += d.pitch) *to = platform::from_float<T>(alpha * sums[i * step]);
@@ -59,19 +69,30 @@ private:
     template <int N>
     TILETUNE_DEVICE void store_inside(int64_t row, int64_t column, const Pack<float, N>& sums) const {
         using Bytes = Raw<N * sizeof(T)>;
-        Pack<T, N> values = {};
-        if (beta != 0) values = bit_cast<Pack<T, N>>(*reinterpret_cast<const Bytes*>(c.at(row, column)));
+        const auto read = [&](const auto& matrix, auto take) {
+            const auto elements = bit_cast<Pack<T, N>>(*reinterpret_cast<const Bytes*>(matrix.at(row, column)));
 #pragma unroll
-        for (int i = 0; i < N; ++i)
-            values.at[i] = platform::from_float<T>(alpha * sums.at[i] + beta * platform::to_float(values.at[i]));
-        *reinterpret_cast<Bytes*>(d.at(row, column)) = bit_cast<Bytes>(values);
+            for (int i = 0; i < N; ++i) take(i, platform::to_float(elements.at[i]));
+        };
+        float values[N];
+#pragma unroll
+        for (int i = 0; i < N; ++i) values[i] = alpha * sums.at[i];
+        if (beta != 0) read(c, [&](int i, float element) { values[i] += beta * element; });
+        steps.apply(values, read);
+        Pack<T, N> rounded;
+#pragma unroll
+        for (int i = 0; i < N; ++i) rounded.at[i] = platform::from_float<T>(values[i]);
+        *reinterpret_cast<Bytes*>(d.at(row, column)) = bit_cast<Bytes>(rounded);
     }
 };
 
+template <class Problem>
+using OutputOf = Output<typename Problem::Out, typename Problem::Epilogue>;
+
 // Partial sums in fp32, a matrix for each slice of k. Adding them in a fixed order keeps results repeatable.
-template <class T>
+template <class Output>
 struct Partials {
-    Output<T> output;
+    Output output;
     int slices;
     int64_t pitch;
     float* sums;
@@ -81,8 +102,8 @@ struct Partials {
     }
 };
 
-template <class T>
-__global__ void add_slices(const Partials<T> partials) {
+template <class Output>
+__global__ void add_slices(const Partials<Output> partials) {
     platform::join_stream();
     const int64_t per_row = ceil_div(partials.output.d.length, 4);
     for_each_item(partials.output.d.lines * per_row, [&](int64_t item) {
@@ -98,12 +119,27 @@ __global__ void add_slices(const Partials<T> partials) {
 }
 
 // What a main kernel stores to, with or without split-K.
-template <class T, bool Split>
-struct Destination : Partials<T> {
-    template <class Problem>
+template <class Problem, bool Split>
+struct Destination : Partials<OutputOf<Problem>> {
+    static_assert(!Split || !(Problem::batched || Problem::grouped));
+    using Base = Partials<OutputOf<Problem>>;
+
     Destination(const Problem& problem, int slices, Scratch& scratch)
-        : Partials<T>{Output<T>(problem), slices, round_up(problem.n, 8), nullptr} {
+        : Base{OutputOf<Problem>(problem), slices, round_up(problem.n, 8), nullptr} {
         if (Split) this->sums = scratch.take<float>(slices * problem.m * this->pitch);
+    }
+
+    // Narrowed to the piece's matrix of a batch, or to the rows up to its group's last.
+    TILETUNE_DEVICE decltype(auto) of(const Piece& piece) const {
+        if constexpr (Problem::batched || Problem::grouped) {
+            Destination part = *this;
+            auto& output = part.output;
+            if (Problem::grouped) output.d.lines = piece.end_row;
+            if (Problem::batched) output.c = output.c.of_batch(piece.batch), output.d = output.d.of_batch(piece.batch);
+            return Destination(part);
+        } else {
+            return *this;
+        }
     }
 
     template <int N>
@@ -116,9 +152,9 @@ struct Destination : Partials<T> {
 
     bool finish([[maybe_unused]] hipStream_t stream) const {
         if constexpr (Split) {
-            const Partials<T>& partials = *this;
+            const Base& partials = *this;
             const int64_t items = partials.output.d.lines * partials.pitch / 4;
-            return platform::launch(add_slices<T>, item_grid(items), stream, partials);
+            return platform::launch(add_slices<OutputOf<Problem>>, item_grid(items), stream, partials);
         } else {
             return true;
         }

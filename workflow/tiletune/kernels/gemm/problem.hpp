@@ -1,82 +1,111 @@
-// D = alpha A B + beta C, read from an argument block: tensors A, B, C and D, and scalars alpha and beta.
+// D = alpha A B + beta C, in each of its forms, read from an argument block as tiletune.h lays it out.
 // This file has no device code, so that the dispatcher can use it too.
 #pragma once
 
-#include "common/types.hpp"
 #include "dispatch/key.hpp"
+#include "gemm/steps.hpp"
 
 namespace tiletune::gemm {
 
-// A matrix as lines of neighbouring elements. Dimension `Inner` of the tensor runs along a line.
-template <class T, int Inner>
-struct Matrix {
-    T* data;
-    int64_t lines, length, pitch;
-
-    explicit Matrix(const tiletune_tensor& tensor)
-        : data(static_cast<T*>(tensor.data)),
-          lines(tensor.size[1 - Inner]),
-          length(tensor.size[Inner]),
-          // The stride of a lone line means nothing, so it must not spoil the alignment.
-          pitch(lines == 1 ? round_up(length, 8) : tensor.stride[1 - Inner]) {}
-
-    static bool fits(const tiletune_tensor& tensor, int64_t rows, int64_t columns) {
-        const Matrix matrix(tensor);
-        return tensor.dtype == T::dtype && tensor.rank == 2 && tensor.size[0] == rows && tensor.size[1] == columns &&
-               rows > 0 && columns > 0 && (matrix.length == 1 || tensor.stride[Inner] == 1) &&
-               matrix.pitch >= matrix.length && matrix.line_alignment() >= int(sizeof(T));
-    }
-
-    TILETUNE_ANYWHERE T* at(int64_t line, int64_t offset) const { return data + line * pitch + offset; }
-
-    // In bytes, up to 16: what every line starts on, and what every line also ends on.
-    int line_alignment() const { return power_of_two_in(uintptr_t(data) | pitch * sizeof(T), 16); }
-    int alignment() const { return power_of_two_in(length * sizeof(T), line_alignment()); }
+enum class Form {
+    plain,
+    batched,
+    grouped,   // each group of A's and D's rows has a B of its own
+    fused,     // steps follow the product
+    shuffled,  // B is a stack of slabs. Each holds the next few values of k for one column after another.
 };
 
-// An operand is k-major if its lines run along k: a row-major A, or a column-major B.
-template <class Element, bool AKMajor, bool BKMajor>
-struct Problem {
-    using T = Element;
-    using A = Matrix<T, AKMajor ? 1 : 0>;
-    using B = Matrix<T, BKMajor ? 0 : 1>;
-    using RowMajor = Matrix<T, 1>;
-    static constexpr bool a_k_major = AKMajor, b_k_major = BKMajor;
+template <class T>
+constexpr int slab_depth = TILETUNE_SLAB_BYTES / sizeof(T);
 
-    int64_t m, n, k;
+// Zeros fill a shuffled B up to whole steps of any kernel.
+template <class T>
+constexpr int64_t slabs_for(int64_t k) {
+    return round_up(k, 512 / sizeof(T)) / slab_depth<T>;
+}
+
+// An operand is k-major if its lines run along k: a row-major A, or a column-major B.
+template <class Element, bool AKMajor, bool BKMajor, Form Kind = Form::plain>
+struct Problem {
+    static constexpr bool a_k_major = AKMajor, b_k_major = BKMajor;
+    static constexpr bool batched = Kind == Form::batched, grouped = Kind == Form::grouped;
+    static constexpr bool fused = Kind == Form::fused, shuffled = Kind == Form::shuffled;
+    static constexpr bool scaled = sizeof(Element) == 1;
+
+    using T = Element;
+    using Out = std::conditional_t<scaled, fp16, T>;
+    using A = Matrix<T, AKMajor ? 1 : 0>;
+    using B = Matrix<T, BKMajor && !shuffled ? 0 : 1>;
+    using RowMajor = Matrix<Out, 1>;
+    using Epilogue = std::conditional_t<fused, Steps<Out>, NoSteps>;
+    using Plain = Problem<T, AKMajor, BKMajor>;
+
+    int64_t m, n, k, batch;
     float alpha, beta;
     A a;
     B b;
     RowMajor c, d;
+    Epilogue steps;
+    const int32_t* ends = nullptr;  // for each group, the row after its last
+    const float* scales[2] = {};    // A's and B's; null stands for 1
 
     // C is neither read nor checked when beta is zero.
     explicit Problem(const tiletune_args& args)
-        : m(args.tensors[0].size[0]),
-          n(args.tensors[1].size[1]),
-          k(args.tensors[0].size[1]),
+        : m(args.tensors[3].size[batched]),
+          n(args.tensors[3].size[batched + 1]),
+          k(args.tensors[0].size[batched + 1]),
+          batch(batched || grouped ? args.tensors[1].size[0] : 1),
           alpha(float(args.scalars[0])),
           beta(float(args.scalars[1])),
-          a(args.tensors[0]),
-          b(args.tensors[1]),
-          c(args.tensors[beta == 0 ? 3 : 2]),
-          d(args.tensors[3]) {}
+          a(args.tensors[0], batched),
+          b(args.tensors[1], batched || grouped || shuffled),
+          c(args.tensors[beta == 0 ? 3 : 2], batched),
+          d(args.tensors[3], batched),
+          steps(args) {
+        if (grouped) ends = static_cast<const int32_t*>(args.tensors[4].data);
+        if (has_scales(args))
+            for (int side = 0; side < 2; ++side)
+                scales[side] = static_cast<const float*>(args.tensors[own_tensors + side].data);
+    }
 
     static bool fits(const tiletune_args& args) {
-        const Problem problem(args);
-        const int64_t m = problem.m, n = problem.n, k = problem.k;
-        return args.tensor_count == 4 && args.scalar_count == 2 && A::fits(args.tensors[0], m, k) &&
-               B::fits(args.tensors[1], k, n) && RowMajor::fits(args.tensors[3], m, n) &&
-               (problem.beta == 0 || RowMajor::fits(args.tensors[2], m, n));
+        const Problem p(args);
+        const int64_t each = batched ? p.batch : 0;
+        return p.batch > 0 && A::fits(args.tensors[0], p.m, p.k, each) && p.b_fits(args.tensors[1]) &&
+               RowMajor::fits(args.tensors[3], p.m, p.n, each) && (!batched || p.d.batches == p.batch) &&
+               (p.beta == 0 || RowMajor::fits(args.tensors[2], p.m, p.n, each)) && p.the_rest_fits(args);
     }
 
     static bool read_key(const tiletune_args& args, dispatch::Key& key) {
-        if (args.tensors[0].dtype != T::dtype || !fits(args)) return false;
-        const Problem problem(args);
-        key = {{problem.m, problem.n, problem.k, 1, problem.alignment(), problem.beta == 0}};
+        if (args.tensors[0].dtype != dtype_of<T> || !fits(args)) return false;
+        const Problem p(args);
+        key = {{p.m, p.n, p.k, p.batch, p.alignment(), p.beta == 0, p.steps.code()}};
         return true;
     }
 
     int alignment() const { return lesser(a.alignment(), b.alignment()); }
+
+private:
+    static constexpr int own_tensors = grouped ? 5 : 4;
+
+    static bool has_scales(const tiletune_args& args) { return scaled && args.tensor_count == own_tensors + 2; }
+
+    bool b_fits(const tiletune_tensor& tensor) const {
+        if (!shuffled) return B::fits(tensor, k, n, batched || grouped ? batch : 0);
+        return B::fits(tensor, n, slab_depth<T>, slabs_for<T>(k)) && contiguous_elements(tensor) && b.alignment() == 16;
+    }
+
+    bool the_rest_fits(const tiletune_args& args) const {
+        if constexpr (fused) return Epilogue::fits(args, m, n);
+        const auto holds = [&](int place, tiletune_dtype dtype, int64_t count) {
+            const tiletune_tensor& tensor = args.tensors[place];
+            return tensor.dtype == dtype && contiguous_elements(tensor) == count && uintptr_t(tensor.data) % 4 == 0;
+        };
+        for (int side = 0; side < 2; ++side)
+            if (scales[side] && !holds(own_tensors + side, TILETUNE_FP32, 1)) return false;
+        return args.scalar_count == 2 && (args.tensor_count == own_tensors || has_scales(args)) &&
+               (!grouped || (holds(4, TILETUNE_INT32, batch) && m <= INT32_MAX / 2));
+    }
 };
 
 }  // namespace tiletune::gemm

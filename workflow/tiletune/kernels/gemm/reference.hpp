@@ -1,9 +1,10 @@
-// The GEMM that all others are held against: fp64, no matrix instructions, and none of their layout code.
-// After the op's own tensors it takes two more, packed like D: the exact result and each element's tolerance.
+// The GEMM that all others are held against: fp64, no matrix instructions, and none of their code for layouts,
+// arguments or steps. The form of the call follows from its tensors.
 #pragma once
 
 #include "common/launcher.hpp"
-#include "platform.hpp"
+#include "harness/numbers.hpp"
+#include "tiletune.h"
 
 namespace tiletune::gemm {
 
@@ -18,49 +19,60 @@ __global__ void __launch_bounds__(256) reference_kernel(const Reference<T> refer
 template <class T>
 class Reference : public Launcher {
 public:
-    static bool supports(const tiletune_args& args) {
-        return args.tensor_count == 6 && args.tensors[0].dtype == T::dtype;
-    }
+    static bool supports(const tiletune_args& args) { return args.tensors[0].dtype == dtype_of<T>; }
 
-    Reference(const tiletune_args& args, Scratch&)
-        : a_(args.tensors[0]),
-          b_(args.tensors[1]),
-          c_(args.tensors[2]),
-          expected_(static_cast<double*>(args.tensors[4].data)),
-          tolerance_(static_cast<float*>(args.tensors[5].data)),
-          m_(a_.size[0]),
-          n_(b_.size[1]),
-          k_(a_.size[1]),
-          alpha_(float(args.scalars[0])),
-          beta_(float(args.scalars[1])) {}
+    Reference(const tiletune_args& args, Scratch& scratch)
+        : args_(args),
+          batched_(args.tensors[0].rank == 3),
+          grouped_(args.tensor_count > 4 && args.tensors[4].dtype == TILETUNE_INT32),
+          shuffled_(args.tensors[1].rank == 3 && !batched_ && !grouped_),
+          m_(args.tensors[3].size[batched_]),
+          n_(args.tensors[3].size[batched_ + 1]),
+          k_(args.tensors[0].size[batched_ + 1]),
+          parts_(batched_ || grouped_ ? args.tensors[1].size[0] : 1),
+          answers_(scratch.take<harness::Answer>(m_ * n_ * (batched_ ? parts_ : 1))) {}
 
     bool launch(hipStream_t stream) const {
-        const dim3 grid(unsigned(lesser<int64_t>(tiles(), 1 << 20)));
+        const int64_t tiles = ceil_div(grouped_ ? ceil_div(m_, parts_) : m_, tile) * ceil_div(n_, tile);
+        const dim3 grid(unsigned(lesser<int64_t>(tiles, 1 << 20)), unsigned(lesser<int64_t>(parts_, 1 << 10)));
         return platform::launch(reference_kernel<T>, {grid, 256, sizeof(Staged)}, stream, *this);
     }
 
     TILETUNE_DEVICE void run() const {
         platform::join_stream();
-        for (int64_t index = blockIdx.x; index < tiles(); index += gridDim.x)
-            compute_tile(index / ceil_div(n_, tile) * tile, index % ceil_div(n_, tile) * tile);
+        const int32_t* ends = static_cast<const int32_t*>(args_.tensors[4].data);
+        for (int64_t part = blockIdx.y; part < parts_; part += gridDim.y) {
+            const int64_t top = grouped_ && part ? ends[part - 1] : 0, end = grouped_ ? ends[part] : m_;
+            const int64_t across = ceil_div(n_, tile);
+            for (int64_t index = blockIdx.x; index < ceil_div(end - top, tile) * across; index += gridDim.x)
+                compute_tile(part, top + index / across * tile, end, index % across * tile);
+        }
     }
 
 private:
+    using Out = std::conditional_t<sizeof(T) == 1, fp16, T>;
     static constexpr int tile = 64, depth = 32, each = 4;
 
     struct Staged {
         float a[depth][tile + 1], b[depth][tile + 1];
     };
 
-    TILETUNE_ANYWHERE int64_t tiles() const { return ceil_div(m_, tile) * ceil_div(n_, tile); }
-
-    static TILETUNE_DEVICE float element(const tiletune_tensor& tensor, int64_t row, int64_t column) {
-        if (row >= tensor.size[0] || column >= tensor.size[1]) return 0;
-        return platform::to_float(
-            static_cast<const T*>(tensor.data)[row * tensor.stride[0] + column * tensor.stride[1]]);
+    // A tensor of lower rank ignores the first indices.
+    template <class Element>
+    static TILETUNE_DEVICE float element(const tiletune_tensor& tensor, int64_t part, int64_t row, int64_t column) {
+        const int64_t* stride = tensor.stride;
+        const int64_t place = tensor.rank == 3   ? part * stride[0] + row * stride[1] + column * stride[2]
+                              : tensor.rank == 2 ? row * stride[0] + column * stride[1]
+                                                 : column * stride[0];
+        return harness::widen(static_cast<const Element*>(tensor.data)[place]);
     }
 
-    TILETUNE_DEVICE void compute_tile(int64_t top, int64_t left) const {
+    TILETUNE_DEVICE float element_of_b(int64_t part, int64_t k, int64_t column) const {
+        const tiletune_tensor& b = args_.tensors[1];
+        return shuffled_ ? element<T>(b, k / b.size[2], column, k % b.size[2]) : element<T>(b, part, k, column);
+    }
+
+    TILETUNE_DEVICE void compute_tile(int64_t part, int64_t top, int64_t end, int64_t left) const {
         Staged& staged = *reinterpret_cast<Staged*>(platform::shared_memory());
         const int y = threadIdx.x / 16, x = threadIdx.x % 16;
         double sums[each][each] = {};
@@ -68,8 +80,9 @@ private:
         for (int64_t first = 0; first < k_; first += depth) {
             __syncthreads();
             for (int at = threadIdx.x; at < tile * depth; at += 256) {
-                staged.a[at % depth][at / depth] = element(a_, top + at / depth, first + at % depth);
-                staged.b[at % depth][at / depth] = element(b_, first + at % depth, left + at / depth);
+                const int64_t row = top + at / depth, column = left + at / depth, k = first + at % depth;
+                staged.a[at % depth][at / depth] = k < k_ && row < end ? element<T>(args_.tensors[0], part, row, k) : 0;
+                staged.b[at % depth][at / depth] = k < k_ && column < n_ ? element_of_b(part, k, column) : 0;
             }
             __syncthreads();
             for (int k = 0; k < depth; ++k)
@@ -80,30 +93,71 @@ private:
                         squares[i][j] += (a * a) * (b * b);
                     }
         }
+        Bounded products[each * each];
 #pragma unroll
-        for (int i = 0; i < each; ++i)
-#pragma unroll
-            for (int j = 0; j < each; ++j) write(top + y + 16 * i, left + x + 16 * j, sums[i][j], squares[i][j]);
+        for (int at = 0; at < each * each; ++at)
+            products[at] = product(sums[at / each][at % each], squares[at / each][at % each]);
+#pragma unroll 1
+        for (int at = 0; at < each * each; ++at) {
+            const int64_t row = top + y + at / each * 16, column = left + x + at % each * 16;
+            if (row < end && column < n_) write(part, row, column, products[at]);
+        }
     }
 
-    // A right answer is off by one rounding to T, and by what fp32 loses while adding. Matrix cores truncate, so
-    // that loss grows with k, in proportion to the partial sums. Those are about as large as the root of the
-    // squared products. A dropped k-step is off by far more: docs/measurement.md has the figures.
-    TILETUNE_DEVICE void write(int64_t row, int64_t column, double sum, float squares) const {
-        if (row >= m_ || column >= n_) return;
-        constexpr double rounding = is_fp16<T> ? 0x1p-11 : 0x1p-8, subnormal = is_fp16<T> ? 0x1p-25 : 0;
-        const double addend = beta_ == 0 ? 0 : beta_ * element(c_, row, column), exact = alpha_ * sum + addend;
-        const double magnitude = fabs(alpha_) * (sqrtf(squares) + fabs(sum)) + fabs(addend);
-        expected_[row * n_ + column] = exact;
-        tolerance_[row * n_ + column] =
-            float(rounding * fabs(exact) + subnormal + (k_ / 4.0 + 32) * 0x1p-23 * magnitude);
+    // An exact value, and how far a right kernel's fp32 may be from it.
+    struct Bounded {
+        double value, error;
+    };
+
+    // Matrix cores truncate, so what fp32 loses while adding grows with k, in proportion to the partial sums. Those
+    // are about as large as the root of the squared products. A dropped k-step is off by far more:
+    // docs/measurement.md has the figures.
+    TILETUNE_DEVICE double loss() const { return (k_ / 4.0 + 32) * 0x1p-23; }
+
+    TILETUNE_DEVICE Bounded product(double sum, float squares) const {
+        const double typical = sqrtf(squares);
+        return {sum, loss() * (typical + fabs(sum)) + (sizeof(T) == 1) * platform::float8_loss * typical};
     }
 
-    tiletune_tensor a_, b_, c_;
-    double* expected_;
-    float* tolerance_;
-    int64_t m_, n_, k_;
-    double alpha_, beta_;
+    TILETUNE_DEVICE void write(int64_t part, int64_t row, int64_t column, Bounded x) const {
+        double factor = float(args_.scalars[0]);
+        for (int place = 4 + grouped_; sizeof(T) == 1 && place < args_.tensor_count; ++place)
+            if (const void* scale = args_.tensors[place].data) factor *= *static_cast<const float*>(scale);
+        const double beta = float(args_.scalars[1]);
+        const double addend = beta == 0 ? 0 : beta * element<Out>(args_.tensors[2], part, row, column);
+        x = {factor * x.value + addend, fabs(factor) * x.error + loss() * fabs(addend)};
+
+        for (int index = 2, place = 4; index < args_.scalar_count; ++index) {
+            const int step = int(args_.scalars[index]);
+            x = after(step, x, step <= TILETUNE_BIAS ? element<Out>(args_.tensors[place++], 0, row, column) : 0);
+        }
+        constexpr double rounding = is_fp16<Out> ? 0x1p-11 : sizeof(Out) == 2 ? 0x1p-8 : 0x1p-24;
+        constexpr double subnormal = is_fp16<Out> ? 0x1p-25 : 0;
+        answers_[((batched_ ? part : 0) * m_ + row) * n_ + column] = {
+            float(x.value), float(rounding * fabs(x.value) + subnormal + x.error)};
+    }
+
+    // No slope of GELU or SiLU is above 1.13, and a GPU's exponential is good to a few of fp32's roundings.
+    static TILETUNE_DEVICE Bounded after(int step, Bounded x, double operand) {
+        const double v = x.value, gate_error = 1.13 * x.error + 0x1p-20 * fabs(v);
+        switch (step) {
+            case TILETUNE_MULTIPLY:
+                return {v * operand, (x.error + 0x1p-23 * fabs(v)) * fabs(operand)};
+            case TILETUNE_RELU:
+                return {fmax(v, 0.0), x.error};
+            case TILETUNE_GELU:
+                return {v / 2 * (1 + tanh(0.7978845608028654 * (v + 0.044715 * v * v * v))), gate_error};
+            case TILETUNE_SILU:
+                return {v / (1 + exp(-v)), gate_error};
+            default:
+                return {v + operand, x.error + 0x1p-23 * fabs(v + operand)};
+        }
+    }
+
+    tiletune_args args_;
+    bool batched_, grouped_, shuffled_;
+    int64_t m_, n_, k_, parts_;
+    harness::Answer* answers_;
 };
 
 }  // namespace tiletune::gemm

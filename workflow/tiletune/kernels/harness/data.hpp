@@ -1,7 +1,7 @@
 // Kernels that make test data, judge an output and empty the cache. They know no op.
 #pragma once
 
-#include "platform.hpp"
+#include "harness/numbers.hpp"
 
 namespace tiletune::harness {
 
@@ -17,8 +17,7 @@ enum class Data : int64_t { normal, uniform, integers, sine, zeros, ones };
 
 // Every `step`th element from `first` on is held against the reference.
 struct Scrutiny {
-    const double* expected;
-    const float* tolerance;
+    const Answer* answers;
     int64_t first, step;
 };
 
@@ -56,15 +55,15 @@ __global__ void fill(const Buffer buffer, const Data data, const uint64_t seed) 
         const int64_t line = item / buffer.length;
         const int64_t place =
             line / buffer.lines * buffer.copy_stride + line % buffer.lines * buffer.pitch + item % buffer.length;
-        static_cast<T*>(buffer.base)[buffer.start + place] = platform::from_float<T>(datum(data, seed, item));
+        static_cast<T*>(buffer.base)[buffer.start + place] = narrow<T>(datum(data, seed, item));
     });
 }
 
 // An exact result beyond the type's range is right as the infinity that it rounds to.
 template <class T>
-TILETUNE_DEVICE bool is_right(T value, double expected, float tolerance) {
-    const float found = platform::to_float(value);
-    return fabs(found - expected) <= tolerance || found == platform::to_float(platform::from_float<T>(float(expected)));
+TILETUNE_DEVICE bool is_right(T value, Answer answer) {
+    return fabs(double(widen(value)) - answer.expected) <= answer.tolerance ||
+           widen(value) == widen(narrow<T>(answer.expected));
 }
 
 // Judges the first copy: each element within its tolerance, and the poison around them untouched.
@@ -77,9 +76,9 @@ __global__ void judge(const Buffer buffer, const Scrutiny scrutiny, Verdict* ver
         const int64_t line = (place - buffer.start) / buffer.pitch, offset = place - buffer.start - line * buffer.pitch;
         const int64_t index = line * buffer.length + offset;
         if (place < buffer.start || line >= buffer.lines || offset >= buffer.length) {
-            mine.stray += value.bits != 0xffff;
+            mine.stray += bit_cast<Word<sizeof(T)>>(value) != Word<sizeof(T)>(~0u);
         } else if (index >= scrutiny.first && (scrutiny.step == 1 || index % scrutiny.step == 0) &&
-                   !is_right(value, scrutiny.expected[index], scrutiny.tolerance[index])) {
+                   !is_right(value, scrutiny.answers[index])) {
             ++mine.wrong;
             mine.first_wrong = lesser<unsigned long long>(mine.first_wrong, index);
         }

@@ -6,10 +6,18 @@
 namespace tiletune::harness {
 
 template <class Visit>
-static const char* with_type(int64_t dtype, Visit visit) {
+static const char* with_output_type(int64_t dtype, Visit visit) {
+    if (dtype == TILETUNE_FP32) return wait(visit(fp32()));
     if (dtype == TILETUNE_FP16) return wait(visit(fp16()));
     if (dtype == TILETUNE_BF16) return wait(visit(bf16()));
     return "the harness has no such type";
+}
+
+template <class Visit>
+static const char* with_type(int64_t dtype, Visit visit) {
+    if (dtype == TILETUNE_FP8) return wait(visit(fp8()));
+    if (dtype == TILETUNE_BF8) return wait(visit(bf8()));
+    return with_output_type(dtype, visit);
 }
 
 HARNESS harness_fill(const Buffer* buffer, Data data, uint64_t seed) {
@@ -23,7 +31,7 @@ HARNESS harness_judge(const Buffer* buffer, const Scrutiny* scrutiny, Verdict* v
     *verdict = {0, ~0ull, 0};
     CHECK(hipMemcpyAsync(findings, verdict, sizeof(Verdict), hipMemcpyDefault, stream));
     const LaunchShape shape = item_grid(buffer->copy_stride, 16);
-    const char* error = with_type(buffer->dtype, [&](auto type) {
+    const char* error = with_output_type(buffer->dtype, [&](auto type) {
         return platform::launch(judge<decltype(type)>, shape, stream, *buffer, *scrutiny,
                                 static_cast<Verdict*>(findings));
     });

@@ -13,6 +13,22 @@ constexpr int warp_buffer_bytes = 4096;
 TILETUNE_DEVICE int strip_row(int sum) { return threadIdx.x % 32 / 4 + sum / 2 % 2 * 8; }
 TILETUNE_DEVICE int strip_column(int sum) { return sum / 4 * 8 + threadIdx.x % 4 * 2 + sum % 2; }
 
+// Starts the steps' tensors on their way to L2 while a tile of D is multiplied, since its stores wait for them.
+template <int Rows, int Columns, int Threads, class Output>
+TILETUNE_DEVICE void prefetch_steps(const Output& output, int top, int left) {
+    constexpr int per_row = (Columns + 63) / 64;
+#pragma unroll 1
+    for (int index = 0; index < output.steps.count; ++index) {
+        const auto step = output.steps.steps[index];
+#pragma unroll 1
+        for (int line = threadIdx.x % Threads; step.reads() && line < (step.pitch ? Rows : 1) * per_row;
+             line += Threads) {
+            const int row = top + line / per_row, column = left + line % per_row * 64;
+            if (row < output.d.lines && column < output.d.length) ptx::prefetch_line(step.at(row, column));
+        }
+    }
+}
+
 // For an aligned D. The copy engine writes it while the warp goes on to its next tile.
 template <class T, int Width>
 class BulkStore {
@@ -21,9 +37,10 @@ public:
 
     TILETUNE_DEVICE explicit BulkStore(unsigned char* buffer) : buffer_(platform::shared_address(buffer)) {}
 
-    TILETUNE_DEVICE void store(const CUtensorMap& map, const Output<T>& output, int top, int left,
+    template <class Output>
+    TILETUNE_DEVICE void store(const CUtensorMap& map, const Output& output, int batch, int top, int left,
                                float (&sums)[Width / 2]) {
-        scale(output, top, left, sums);
+        finish(output, top, left, sums);
         const int lane = threadIdx.x % 32;
 #pragma unroll
         for (int first = 0; first < Width; first += box_length) {
@@ -40,7 +57,7 @@ public:
             }
             ptx::fence_for_copy_engine();
             __syncwarp();
-            if (lane == 0) ptx::store_box(map, left + first, top, box);
+            if (lane == 0) ptx::store_box(map, {left + first, top, batch}, box);
         }
     }
 
@@ -54,21 +71,26 @@ private:
 
     static TILETUNE_DEVICE uint32_t swizzle(uint32_t offset) { return offset ^ (offset / 128 % (box_length / 8) * 16); }
 
-    static TILETUNE_DEVICE void scale(const Output<T>& output, int top, int left, float (&sums)[Width / 2]) {
+    template <class Output>
+    static TILETUNE_DEVICE void finish(const Output& output, int top, int left, float (&sums)[Width / 2]) {
+        // Sums beyond D's edges are dropped, so they may take any element.
+        const int last_row = int(output.d.lines) - 1, last_pair = int(output.d.length) - 2;
+        const auto read = [&](const auto& matrix, auto take) {
+            const T* rows[] = {matrix.at(lesser(top + strip_row(0), last_row), 0),
+                               matrix.at(lesser(top + strip_row(2), last_row), 0)};
+#pragma unroll
+            for (int sum = 0; sum < Width / 2; sum += 2) {
+                const T* from = rows[sum / 2 % 2] + lesser(left + strip_column(sum), last_pair);
+                const auto pair = bit_cast<Pack<T, 2>>(*reinterpret_cast<const uint32_t*>(from));
+                take(sum, platform::to_float(pair.at[0]));
+                take(sum + 1, platform::to_float(pair.at[1]));
+                if (sum % 32 == 30) __syncwarp();  // bounds the loads in flight, and so the registers
+            }
+        };
 #pragma unroll
         for (float& sum : sums) sum *= output.alpha;
-        if (output.beta == 0) return;
-        // Sums beyond D's edges are dropped, so they may take any element of C.
-        const int last_row = int(output.d.lines) - 1, last_pair = int(output.d.length) - 2;
-#pragma unroll
-        for (int sum = 0; sum < Width / 2; sum += 2) {
-            const T* from =
-                output.c.at(lesser(top + strip_row(sum), last_row), lesser(left + strip_column(sum), last_pair));
-            const auto pair = bit_cast<Pack<T, 2>>(*reinterpret_cast<const uint32_t*>(from));
-            sums[sum] += output.beta * platform::to_float(pair.at[0]);
-            sums[sum + 1] += output.beta * platform::to_float(pair.at[1]);
-            if (sum % 32 == 30) __syncwarp();  // bounds the loads in flight, and so the registers
-        }
+        if (output.beta != 0) read(output.c, [&](int sum, float element) { sums[sum] += output.beta * element; });
+        output.steps.apply(sums, read);
     }
 
     uint32_t buffer_;
@@ -130,8 +152,8 @@ struct ClusterSum {
         }
     }
 
-    template <class T>
-    static TILETUNE_DEVICE void add_up(const Output<T>& output, int top, int left, int rank) {
+    template <class Output>
+    static TILETUNE_DEVICE void add_up(const Output& output, int top, int left, int rank) {
         const int first_row = Swapped ? left : top, first_column = Swapped ? top : left;
         const unsigned inside = lesser(rows, int(output.d.lines) - first_row) * columns;
         const uint32_t tile = platform::shared_address(platform::shared_memory());

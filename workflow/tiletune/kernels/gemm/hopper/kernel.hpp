@@ -6,9 +6,10 @@
 #pragma once
 
 #include "gemm/hopper/epilogue.hpp"
+#include "gemm/hopper/multiplier.hpp"
 #include "gemm/hopper/pipeline.hpp"
 #include "gemm/hopper/tensor_map.hpp"
-#include "gemm/schedule.hpp"
+#include "gemm/stream_k.hpp"
 
 namespace tiletune::gemm::hopper {
 
@@ -22,6 +23,9 @@ struct Kernel {
     static constexpr int cluster = cluster_m * cluster_n * cluster_k;
     static_assert(cluster_k == 1 || (cluster == cluster_k && Config::split_k == 1 && !Config::pingpong));
 
+    static constexpr bool swap = Config::swap, streams = Config::peers > 0;
+    static_assert(!streams || !Config::pingpong);
+
     // Ping-pong consumers take tiles in turn, so one stores while the other multiplies. Others share each tile.
     static constexpr int consumer_threads = 128 * Config::consumers;
     static constexpr int groups_per_tile = Config::pingpong ? 1 : Config::consumers;
@@ -29,15 +33,19 @@ struct Kernel {
     using Sums = float[strips][tile_n / 2];
 
     // Large tiles need the producer's registers, and only a whole warp group can give those up.
-    static constexpr bool trade_registers = Config::consumers == 2 && strips * tile_n / 2 > 96;
+    static constexpr bool trade_registers = Config::consumers == 2 && (strips + Problem::scaled) * tile_n / 2 > 96;
     static constexpr int threads = consumer_threads + (trade_registers ? 128 : 32);
 
-    using Left = OperandLoader<tile_m, tile_k, Config::swap ? Problem::b_k_major : Problem::a_k_major, cluster_n>;
-    using Right = OperandLoader<tile_n, tile_k, Config::swap ? Problem::a_k_major : Problem::b_k_major, cluster_m>;
-    using Work = Schedule<Config::group_m, Config::split_k * cluster_k>;
-    using Bulk = BulkStore<T, tile_n>;
-    using Reduction = ClusterSum<tile_m, tile_n, Config::swap, cluster_k>;
-    static constexpr bool may_bulk_store = !Config::swap && Config::split_k * cluster_k == 1;
+    using Left = OperandLoader<T, tile_m, tile_k, swap ? Problem::b_k_major : Problem::a_k_major, cluster_n,
+                               Problem::shuffled && swap>;
+    using Right = OperandLoader<T, tile_n, tile_k, swap ? Problem::a_k_major : Problem::b_k_major, cluster_m,
+                                Problem::shuffled && !swap>;
+    using Cut = Tiles<tile_m * cluster_m, tile_n * cluster_n, tile_k, Config::group_m, swap>;
+    using Work = ScheduleFor<Problem, Cut, Config::split_k * cluster_k, Config::peers>;
+    using Products = Multiplier<T, Left, Right, strips, tile_n, tile_k>;
+    using Bulk = BulkStore<typename Problem::Out, tile_n>;
+    using Reduction = ClusterSum<tile_m, tile_n, swap, cluster_k>;
+    static constexpr bool may_bulk_store = !swap && Config::split_k * cluster_k == 1;
 
     // The ring is as deep as shared memory allows. The driver keeps 1 KiB for each block.
     static constexpr int stage_bytes = Left::bytes + Right::bytes;
@@ -52,7 +60,9 @@ struct Kernel {
     Right right;
     CUtensorMap d_map;
     Work work;
-    Destination<T, (Config::split_k > 1)> destination;
+    Destination<Problem, (Config::split_k > 1)> destination;
+    Handover<consumer_threads, strips, tile_n / 2, cluster> handover;
+    Scales scales;
     bool bulk_store;
 
     TILETUNE_DEVICE void run() const {
@@ -83,9 +93,11 @@ private:
     static TILETUNE_DEVICE int rank() { return blockIdx.x % cluster; }
     static TILETUNE_DEVICE int rank_m() { return rank() % cluster_m; }
     static TILETUNE_DEVICE int rank_n() { return rank() / cluster_m % cluster_n; }
-    static TILETUNE_DEVICE int top(const Piece& piece) { return (piece.tile_row * cluster_m + rank_m()) * tile_m; }
+    static TILETUNE_DEVICE int top(const Piece& piece) {
+        return (swap ? 0 : piece.first_row) + (piece.tile_row * cluster_m + rank_m()) * tile_m;
+    }
     static TILETUNE_DEVICE int left_edge(const Piece& piece) {
-        return (piece.tile_column * cluster_n + rank_n()) * tile_n;
+        return (swap ? piece.first_row : 0) + (piece.tile_column * cluster_n + rank_n()) * tile_n;
     }
 
     static TILETUNE_DEVICE uint32_t stage_address(int stage) {
@@ -93,31 +105,36 @@ private:
     }
 
     // A cluster that splits k takes one tile, and each of its blocks one slice of it.
-    TILETUNE_DEVICE int first_piece() const {
-        return blockIdx.x / cluster + (cluster_k > 1 ? rank() * work.tile_rows * work.tile_columns : 0);
+    TILETUNE_DEVICE auto walk() const {
+        if constexpr (cluster_k > 1)
+            return work.walk(blockIdx.x / cluster + rank() * work.tiles.count(), work.pieces);
+        else
+            return work.walk(blockIdx.x / cluster, gridDim.x / cluster);
     }
-    TILETUNE_DEVICE int piece_stride() const { return cluster_k > 1 ? work.pieces() : gridDim.x / cluster; }
 
     TILETUNE_DEVICE void produce(Ring ring) const {
         uint16_t same_row = 0;
         for (int column = 0; column < cluster_n; ++column) same_row |= 1 << (column * cluster_m + rank_m());
         const uint16_t same_column = ((1 << cluster_m) - 1) << (rank_n() * cluster_m);
 
-        Piece piece = work.piece(first_piece());
+        // The first piece is worked out while the kernel before drains, unless that may still write the groups' ends.
+        if constexpr (Problem::grouped) platform::wait_for_earlier_kernels();
+        auto pieces = walk();
+        Piece piece;
+        bool more = pieces.next(piece);
         platform::wait_for_earlier_kernels();
 
-        for (int index = first_piece() + piece_stride();; index += piece_stride()) {
+        for (; more; more = pieces.next(piece)) {
 #pragma unroll 1
             for (int step = 0; step < piece.steps; ++step, ring.advance()) {
                 const uint32_t stage = stage_address(ring.stage());
                 const uint32_t barrier = ring.begin_fill(left.loaded_bytes + right.loaded_bytes);
                 const int k = (piece.first_step + step) * tile_k;
-                left.load(stage, top(piece), k, rank_n(), same_row, barrier, work.tile_columns == 1);
-                right.load(stage + Left::bytes, left_edge(piece), k, rank_m(), same_column, barrier,
-                           work.tile_rows == 1);
+                left.load(stage, left.batch_for(piece.batch), top(piece), k, rank_n(), same_row, barrier,
+                          piece.lone_column);
+                right.load(stage + Left::bytes, right.batch_for(piece.batch), left_edge(piece), k, rank_m(),
+                           same_column, barrier, piece.lone_row);
             }
-            if (index >= work.pieces()) break;
-            piece = work.piece(index);
         }
         // Only now, since the next kernel's blocks would otherwise sit on the compute units that are idle.
         platform::admit_next_kernel();
@@ -131,30 +148,53 @@ private:
         if (Config::pingpong && group == 1) pass_turn(group);
         platform::wait_for_earlier_kernels();
 
-        for (int index = first_piece(), turn = 0; index < work.pieces(); index += piece_stride(), turn ^= 1) {
-            const Piece piece = work.piece(index);
+        const float scale = Problem::scaled ? scales.read() : 1;
+
+        auto pieces = walk();
+        int turn = 0;
+        for (Piece piece; pieces.next(piece); turn ^= 1) {
             if (Config::pingpong && turn != group) {
                 ring.skip(piece.steps);
                 continue;
             }
+            if constexpr (Problem::fused && Config::split_k == 1)
+                prefetch_steps<swap ? tile_n : tile_m, swap ? tile_m : tile_n, 128 * groups_per_tile>(
+                    destination.output, swap ? left_edge(piece) : top(piece), swap ? top(piece) : left_edge(piece));
             Sums sums;
-            accumulate(ring, piece.steps, group, first_row, sums);
-            if constexpr (cluster_k > 1) ptx::named_wait<1, consumer_threads>();  // the sums overwrite the stages
+            if constexpr (Config::pingpong) await_turn(group);
+            Products::accumulate(ring, stage_address(0), piece.steps, first_row, sums, [&] {
+                if constexpr (Config::pingpong) pass_turn(group);
+            });
+            const auto meet = [] { ptx::named_wait<1, consumer_threads>(); };
+            if constexpr (cluster_k > 1) meet();  // the sums overwrite the stages
+            if constexpr (streams)
+                if (!handover.settle(piece, [&](int strip) -> auto& { return sums[strip]; }, meet)) continue;
 #pragma unroll
             for (int strip = 0; strip < strips; ++strip) {
-                const int row = first_row + strip * 64 + warp % 4 * 16;
-                if constexpr (cluster_k > 1)
-                    Reduction::deposit(row, sums[strip]);
-                else if (may_bulk_store && bulk_store)
-                    bulk.store(d_map, destination.output, top(piece) + row, left_edge(piece), sums[strip]);
-                else if constexpr (Config::split_k > 1 && !Config::swap)
-                    store_pairs<tile_n>(destination, piece.slice, top(piece) + row, left_edge(piece), sums[strip]);
-                else
-                    store_staged<tile_n, Config::swap>(buffer, destination, piece.slice, top(piece) + row,
-                                                       left_edge(piece), sums[strip]);
+#pragma unroll
+                for (float& sum : sums[strip]) sum *= scale;
+                store(piece, first_row + strip * 64 + warp % 4 * 16, sums[strip], bulk, buffer);
             }
         }
         if constexpr (may_bulk_store) bulk.drain();
+    }
+
+    TILETUNE_DEVICE void store(const Piece& piece, int row, float (&sums)[tile_n / 2], Bulk& bulk,
+                               unsigned char* buffer) const {
+        const auto& to = destination.of(piece);
+        const int strip_top = top(piece) + row, batch = Problem::batched ? piece.batch : 0;
+        // The copy engine stops at D's last row, but not at a group's.
+        const bool inside_group = !Problem::grouped || strip_top + 16 <= piece.end_row;
+        if constexpr (cluster_k > 1) {
+            Reduction::deposit(row, sums);
+        } else if constexpr (Config::split_k > 1 && !swap) {
+            store_pairs<tile_n>(to, piece.slice, strip_top, left_edge(piece), sums);
+        } else if (may_bulk_store && bulk_store && inside_group) {
+            bulk.store(d_map, to.output, batch, strip_top, left_edge(piece), sums);
+        } else if (!Problem::grouped || swap || strip_top < piece.end_row) {
+            if constexpr (Problem::grouped && may_bulk_store) bulk.drain();  // they share the buffer
+            store_staged<tile_n, swap>(buffer, to, piece.slice, strip_top, left_edge(piece), sums);
+        }
     }
 
     static TILETUNE_DEVICE void await_turn(int group) {
@@ -164,38 +204,9 @@ private:
         group == 0 ? ptx::named_signal<2, 256>() : ptx::named_signal<1, 256>();
     }
 
-    static TILETUNE_DEVICE void accumulate(Ring& ring, int steps, int group, int first_row, Sums& sums) {
-        if constexpr (Config::pingpong) await_turn(group);
-        int previous = 0, step = 0;
-#pragma unroll 1
-        do {
-            const uint64_t rows = describe_operand(stage_address(ring.stage())) + Left::descriptor_offset(first_row, 0);
-            const uint64_t columns = describe_operand(stage_address(ring.stage()) + Left::bytes);
-            ring.wait_until_full();
-            wgmma_begin();
-#pragma unroll
-            for (int k = 0; k < tile_k; k += 16)
-#pragma unroll
-                for (int strip = 0; strip < strips; ++strip)
-                    wgmma<T, Left::k_major, Right::k_major>(sums[strip], rows + Left::descriptor_offset(strip * 64, k),
-                                                            columns + Right::descriptor_offset(0, k),
-                                                            step > 0 || k > 0);
-            wgmma_commit();
-            // This step's products stay in flight while the stage before it goes back to the producer.
-            wgmma_wait<1>();
-            if (step > 0) ring.release(previous);
-            previous = ring.stage();
-            ring.advance();
-        } while (++step < steps);
-        if constexpr (Config::pingpong) pass_turn(group);
-        wgmma_wait<0>();
-#pragma unroll
-        for (auto& strip : sums) pin(strip);
-        ring.release(previous);
-    }
-
     TILETUNE_DEVICE void add_up_cluster() const {
-        const Piece piece = work.piece(first_piece());
+        Piece piece;
+        walk().next(piece);
         ptx::cluster_sync();
         Reduction::add_up(destination.output, top(piece), left_edge(piece), rank());
         ptx::cluster_meet();  // no block may leave while another still reads its shared memory

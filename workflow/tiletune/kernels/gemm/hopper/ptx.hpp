@@ -86,41 +86,43 @@ TILETUNE_DEVICE void prefetch_map(const CUtensorMap& map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-#define TILETUNE_LOAD_BOX "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+TILETUNE_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-TILETUNE_DEVICE void load_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier) {
-    asm volatile(TILETUNE_LOAD_BOX " [%0], [%1, {%2, %3}], [%4];"
-                 :
-                 : "r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier)
-                 : "memory");
+// Where a box starts in a batch of matrices.
+struct Corner {
+    int offset, line, batch;
+};
+
+#define TILETUNE_LOAD_BOX(options, more, ...)                                                          \
+    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" options \
+                 " [%0], [%1, {%2, %3, %4}], [%5]" more ";" ::"r"(to),                                 \
+                 "l"(&map), "r"(from.offset), "r"(from.line), "r"(from.batch), "r"(barrier)__VA_ARGS__ \
+                 : "memory")
+
+TILETUNE_DEVICE void load_box(uint32_t to, const CUtensorMap& map, Corner from, uint32_t barrier) {
+    TILETUNE_LOAD_BOX("", "", );
 }
 
 // For data that is read once, which should be the first to leave L2. Other loads must have no hint at all: even
 // evict_normal makes lines that many blocks read much slower.
-TILETUNE_DEVICE void stream_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier) {
+TILETUNE_DEVICE void stream_box(uint32_t to, const CUtensorMap& map, Corner from, uint32_t barrier) {
     uint64_t policy;
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    asm volatile(TILETUNE_LOAD_BOX ".L2::cache_hint [%0], [%1, {%2, %3}], [%4], %5;"
-                 :
-                 : "r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier), "l"(policy)
-                 : "memory");
+    TILETUNE_LOAD_BOX(".L2::cache_hint", ", %6", , "l"(policy));
 }
 
-TILETUNE_DEVICE void multicast_box(uint32_t to, const CUtensorMap& map, int offset, int line, uint32_t barrier,
+TILETUNE_DEVICE void multicast_box(uint32_t to, const CUtensorMap& map, Corner from, uint32_t barrier,
                                    uint16_t blocks) {
-    asm volatile(TILETUNE_LOAD_BOX ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;"
-                 :
-                 : "r"(to), "l"(&map), "r"(offset), "r"(line), "r"(barrier), "h"(blocks)
-                 : "memory");
+    TILETUNE_LOAD_BOX(".multicast::cluster", ", %6", , "h"(blocks));
 }
 
 #undef TILETUNE_LOAD_BOX
 
-TILETUNE_DEVICE void store_box(const CUtensorMap& map, int offset, int line, uint32_t from) {
+TILETUNE_DEVICE void store_box(const CUtensorMap& map, Corner to, uint32_t from) {
     asm volatile(
-        "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];\n"
+        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n"
         "cp.async.bulk.commit_group;" ::"l"(&map),
-        "r"(offset), "r"(line), "r"(from)
+        "r"(to.offset), "r"(to.line), "r"(to.batch), "r"(from)
         : "memory");
 }
 

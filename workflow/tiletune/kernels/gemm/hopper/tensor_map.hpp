@@ -1,6 +1,7 @@
 // Describes a matrix to the copy engine, and loads an operand's tiles through that description.
 #pragma once
 
+#include "common/matrix_view.hpp"
 #include "gemm/hopper/ptx.hpp"
 #include "gemm/hopper/wgmma.hpp"
 
@@ -16,61 +17,69 @@ inline auto tensor_map_encoder() {
     return encoder;
 }
 
-// A box is 16, 32 or 64 elements long, and is swizzled over that length.
-template <class Matrix>
-bool encode(CUtensorMap& map, const Matrix& matrix, int box_length, int box_lines) {
-    const cuuint64_t sizes[] = {cuuint64_t(matrix.length), cuuint64_t(matrix.lines)};
-    const cuuint64_t pitch_bytes[] = {cuuint64_t(matrix.pitch) * 2};
-    const cuuint32_t box[] = {cuuint32_t(box_length), cuuint32_t(box_lines)}, dense[] = {1, 1};
-    const auto swizzle = box_length == 64   ? CU_TENSOR_MAP_SWIZZLE_128B
-                         : box_length == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                            : CU_TENSOR_MAP_SWIZZLE_32B;
+// A box is 32, 64 or 128 bytes long, and is swizzled over that length.
+template <class T, int Inner>
+bool encode(CUtensorMap& map, const Matrix<T, Inner>& matrix, int box_length, int box_lines) {
+    const int64_t batch_stride = matrix.batches == 1 ? matrix.pitch : matrix.batch_stride;
+    const cuuint64_t sizes[] = {cuuint64_t(matrix.length), cuuint64_t(matrix.lines), cuuint64_t(matrix.batches)};
+    const cuuint64_t stride_bytes[] = {matrix.pitch * sizeof(T), batch_stride * sizeof(T)};
+    const cuuint32_t box[] = {cuuint32_t(box_length), cuuint32_t(box_lines), 1}, dense[] = {1, 1, 1};
+    const auto type = sizeof(T) == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    const auto swizzle = box_length * sizeof(T) == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                         : box_length * sizeof(T) == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                        : CU_TENSOR_MAP_SWIZZLE_32B;
     const auto encoder = tensor_map_encoder();
-    return encoder && encoder(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix.data, sizes, pitch_bytes, box, dense,
-                              CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+    return encoder &&
+           encoder(&map, type, 3, matrix.data, sizes, stride_bytes, box, dense, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
-// A tile is a row of slabs, each 64 deep in k and made of 128-byte lines. `Sharers` blocks of a cluster need
-// the same tile, so each loads a share of the lines for all of them.
-template <int Extent, int Depth, bool KMajor, int Sharers>
+// A tile is a row of slabs, each 128 bytes deep in k and made of 128-byte lines. A `Shuffled` operand is stored in
+// just such slabs. `Sharers` blocks of a cluster need the same tile, so each loads a share of the lines for all.
+template <class T, int Extent, int Depth, bool KMajor, int Sharers, bool Shuffled>
 struct OperandLoader {
+    static_assert(KMajor || sizeof(T) == 2, "wgmma transposes only 16-bit operands");
     static constexpr bool k_major = KMajor;
-    static constexpr int slab_bytes = Extent * 128, bytes = Depth / 64 * slab_bytes;
+    static constexpr int slab = 128 / sizeof(T), slab_bytes = Extent * 128, bytes = Depth / slab * slab_bytes;
 
     CUtensorMap map;
-    int loaded_bytes;
+    int loaded_bytes, last_batch;
 
     // Lines past the operand's last only feed sums that are dropped, so a short operand gets a short box.
     template <class Matrix>
     bool prepare(const Matrix& matrix) {
         const int lines = KMajor && Sharers == 1 ? int(lesser<int64_t>(box_lines, matrix.lines)) : box_lines;
         loaded_bytes = bytes / box_lines * lines;
-        return encode(map, matrix, 64, lines);
+        last_batch = int(matrix.batches - 1);
+        return encode(map, matrix, slab, lines);
     }
 
-    TILETUNE_DEVICE void load(uint32_t tile, int first, int first_k, int share, uint16_t sharers, uint32_t barrier,
-                              bool read_once) const {
+    TILETUNE_DEVICE void load(uint32_t tile, int batch, int first, int first_k, int share, uint16_t sharers,
+                              uint32_t barrier, bool read_once) const {
         const int skipped = share * box_lines;
 #pragma unroll
-        for (int k = 0; k < Depth; k += 64)
+        for (int k = 0; k < Depth; k += slab)
 #pragma unroll
             for (int index = 0; index < Extent; index += KMajor ? Extent : 64) {
-                const uint32_t box = tile + k / 64 * slab_bytes + (index + skipped) * 128;
-                const int offset = KMajor ? first_k + k : first + index,
-                          line = (KMajor ? first : first_k + k) + skipped;
+                const uint32_t box = tile + k / slab * slab_bytes + (index + skipped) * 128;
+                const ptx::Corner from = Shuffled ? ptx::Corner{0, first + skipped, (first_k + k) / slab}
+                                         : KMajor ? ptx::Corner{first_k + k, first + skipped, batch}
+                                                  : ptx::Corner{first + index, first_k + k + skipped, batch};
                 if constexpr (Sharers > 1)
-                    ptx::multicast_box(box, map, offset, line, barrier, sharers);
+                    ptx::multicast_box(box, map, from, barrier, sharers);
                 else if (read_once)
-                    ptx::stream_box(box, map, offset, line, barrier);
+                    ptx::stream_box(box, map, from, barrier);
                 else
-                    ptx::load_box(box, map, offset, line, barrier);
+                    ptx::load_box(box, map, from, barrier);
             }
     }
 
+    // The matrix that a piece of a batch reads, also if all share one.
+    TILETUNE_DEVICE int batch_for(int batch) const { return lesser<unsigned>(batch, last_batch); }
+
     // What to add to a tile's wgmma descriptor to reach `index`, a multiple of 64, and `k`.
     static TILETUNE_DEVICE constexpr int descriptor_offset(int index, int k) {
-        return (k / 64 * slab_bytes + index * 128 + k % 64 * (KMajor ? 2 : 128)) >> 4;
+        return (k / slab * slab_bytes + index * 128 + k % slab * (KMajor ? int(sizeof(T)) : 128)) >> 4;
     }
 
 private:

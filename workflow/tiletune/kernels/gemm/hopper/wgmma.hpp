@@ -1,4 +1,4 @@
-// wgmma.m64nNk16 with both operands in shared memory, for every N that is a multiple of 16.
+// wgmma.m64nN, 32 bytes deep, with both operands in shared memory, for every N that is a multiple of 16.
 #pragma once
 
 #include "platform.hpp"
@@ -63,18 +63,20 @@ TILETUNE_DEVICE void pin(float (&sums)[Count]) {
 #define TT_SUMS_240 TT_SUMS_224, TT_EIGHT(112)
 #define TT_SUMS_256 TT_SUMS_240, TT_EIGHT(120)
 
-#define TT_ISSUE(n, type, a_at, b_at, keep_at, a_flag_at, b_flag_at)                                    \
-    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #keep_at ", 0;\n"                             \
-                 "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" TT_NAMES_##n "}," \
-                 " %" #a_at ", %" #b_at ", keep, 1, 1, %" #a_flag_at ", %" #b_flag_at "; }"             \
+#define TT_ISSUE(n, k, type, transposes, a_at, b_at, keep_at)                                              \
+    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #keep_at ", 0;\n"                                \
+                 "wgmma.mma_async.sync.aligned.m64n" #n "k" #k ".f32." type "." type " {" TT_NAMES_##n "}," \
+                 " %" #a_at ", %" #b_at ", keep, 1, 1" transposes "; }"                                    \
                  : TT_SUMS_##n : "l"(a), "l"(b), "r"(int(keep)), "n"(int(!AKMajor)), "n"(int(!BKMajor)))
 
 // Sets d to a b, plus d if `keep`. The numbers after N are the operands that follow the sums.
-#define TT_WGMMA(n, ...)                                                                \
-    template <class T, bool AKMajor, bool BKMajor>                                      \
-    TILETUNE_DEVICE void wgmma(float (&d)[n / 2], uint64_t a, uint64_t b, bool keep) {  \
-        if constexpr (is_fp16<T>) TT_ISSUE(n, "f16", __VA_ARGS__);                      \
-        else TT_ISSUE(n, "bf16", __VA_ARGS__);                                          \
+#define TT_WGMMA(n, a_at, b_at, keep_at, a_flag_at, b_flag_at)                                                        \
+    template <class T, bool AKMajor, bool BKMajor>                                                                    \
+    TILETUNE_DEVICE void wgmma(float (&d)[n / 2], uint64_t a, uint64_t b, bool keep) {                                \
+        if constexpr (is_fp16<T>) TT_ISSUE(n, 16, "f16", ", %" #a_flag_at ", %" #b_flag_at, a_at, b_at, keep_at);     \
+        else if constexpr (sizeof(T) == 2) TT_ISSUE(n, 16, "bf16", ", %" #a_flag_at ", %" #b_flag_at, a_at, b_at, keep_at); \
+        else if constexpr (is_fp8<T>) TT_ISSUE(n, 32, "e4m3", "", a_at, b_at, keep_at);                               \
+        else TT_ISSUE(n, 32, "e5m2", "", a_at, b_at, keep_at);                                                        \
     }
 
 TT_WGMMA(16, 8, 9, 10, 11, 12)

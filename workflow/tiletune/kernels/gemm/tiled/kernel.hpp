@@ -8,7 +8,8 @@
 #pragma once
 
 #include "gemm/output.hpp"
-#include "gemm/schedule.hpp"
+#include "gemm/stream_k.hpp"
+#include "gemm/tiled/direct_copy.hpp"
 #include "gemm/tiled/shared_tile.hpp"
 #include "gemm/tiled/tile_copy.hpp"
 #include "matrix.hpp"
@@ -25,43 +26,49 @@ class Gemm : public Launcher {
     using Problem = typename Config::Problem;
     using T = typename Problem::T;
     using Instruction = typename Config::Instruction;
-    using Work = Schedule<Config::group_m, Config::split_k>;
+    using Cut = Tiles<Config::tile_m, Config::tile_n, Config::tile_k, Config::group_m>;
+    using Work = ScheduleFor<Problem, Cut, Config::split_k, Config::peers>;
 
 public:
     static constexpr int threads = Config::warp_m * Config::warp_n * Instruction::wave_size;
 
     static bool supports(const tiletune_args& args) {
         const Problem p(args);
-        return Problem::fits(args) && p.alignment() >= int(Config::vector * sizeof(T)) &&
-               Work::can_count(ceil_div(p.m, tile_m), ceil_div(p.n, tile_n), ceil_div(p.k, tile_k)) &&
+        return Problem::fits(args) && p.alignment() >= int(Config::vector * sizeof(T)) && Work::can_count(p) &&
                workspace_is_modest<Gemm>(args);
     }
 
     Gemm(const tiletune_args& args, Scratch& scratch) : Gemm(Problem(args), scratch) {}
 
-    bool prepare() { return platform::allow_shared_memory<kernel<Gemm>>(shared_bytes); }
+    bool prepare() {
+        const int most = streams ? lesser(platform::compute_units(), Config::units) * Config::blocks_per_cu : INT32_MAX;
+        blocks_ = most > 0 ? work_.spread(most) : 0;
+        return blocks_ > 0 && platform::allow_shared_memory<kernel<Gemm>>(shared_bytes);
+    }
 
     bool launch(hipStream_t stream) const {
-        // HIP counts the threads along one dimension of a grid in 32 bits.
-        const int rows = int(ceil_div(work_.pieces(), 1 << 20));
-        const dim3 grid(unsigned(ceil_div(work_.pieces(), rows)), rows);
-        return platform::launch(kernel<Gemm>, {grid, threads, shared_bytes}, stream, *this) &&
+        return platform::launch(kernel<Gemm>, {block_grid(blocks_), threads, shared_bytes}, stream, *this) &&
                destination_.finish(stream);
     }
 
     TILETUNE_DEVICE void run() const {
         platform::join_stream();
-        const int index = blockIdx.y * gridDim.x + blockIdx.x;
-        if (index >= work_.pieces()) return;
-        const Piece piece = work_.piece(index);
-        Sums sums = {};
-        accumulate(piece, sums);
-        store(piece, sums);
+        auto walk = work_.walk(block_number(), blocks_);
+        for (Piece piece; walk.next(piece);) {
+            Sums sums = {};
+            accumulate(piece, sums);
+            const auto part = [&](int i) -> auto& { return sums[i / repeats_n][i % repeats_n]; };
+            if (!streams || handover_.settle(piece, part, [] { __syncthreads(); })) store(piece, sums);
+            if (!streams) return;
+            __syncthreads();
+        }
     }
 
 private:
     static constexpr int tile_m = Config::tile_m, tile_n = Config::tile_n, tile_k = Config::tile_k;
     static constexpr int stages = Config::stages;
+    static constexpr bool streams = Config::peers > 0;
+    static_assert(!Problem::shuffled || stages <= 2);
     static constexpr int repeats_m = tile_m / Config::warp_m / Instruction::m;
     static constexpr int repeats_n = tile_n / Config::warp_n / Instruction::n;
     static constexpr bool async = stages > 1 && platform::has_async_copy<Config::vector * sizeof(T)>;
@@ -69,19 +76,29 @@ private:
     using Sums = typename Instruction::Accumulator[repeats_m][repeats_n];
     using TileA = SharedTile<T, tile_m, tile_k, Problem::a_k_major, Config::lds>;
     using TileB = SharedTile<T, tile_n, tile_k, Problem::b_k_major, Config::lds>;
-    static constexpr int stage_elements = TileA::elements + TileB::elements;
+    static constexpr int stage_elements = TileA::elements + (Problem::shuffled ? 0 : TileB::elements);
+    using CopyA = TileCopy<T, TileA, threads, Config::vector, async>;
+    using CopyB = std::conditional_t<Problem::shuffled, DirectCopy<T, Instruction, tile_k, repeats_n>,
+                                     TileCopy<T, TileB, threads, Config::vector, async>>;
 
     // Sums leave through shared memory a band of rows at a time, so that D is written in whole lines.
     static constexpr int band_rows = Config::warp_m * Instruction::m, band_pitch = tile_n + 4;
     static constexpr int pipeline_bytes = stages * stage_elements * sizeof(T), band_bytes = band_rows * band_pitch * 4;
-    static constexpr int shared_bytes = pipeline_bytes > band_bytes ? pipeline_bytes : band_bytes;
+    static constexpr int shared_bytes = greater(pipeline_bytes, band_bytes);
 
     Gemm(const Problem& p, Scratch& scratch)
         : a_(p.a),
           b_(p.b),
           k_(p.k),
-          work_(ceil_div(p.m, tile_m), ceil_div(p.n, tile_n), ceil_div(p.k, tile_k)),
-          destination_(p, work_.slices, scratch) {}
+          scales_{p.scales[0], p.scales[1]},
+          work_(p),
+          destination_(p, work_.slices, scratch),
+          handover_(streams ? Config::units * Config::blocks_per_cu : 0, scratch) {}
+
+    static TILETUNE_DEVICE int64_t top(const Piece& piece) {
+        return piece.first_row + int64_t(piece.tile_row) * tile_m;
+    }
+    static TILETUNE_DEVICE int64_t left(const Piece& piece) { return int64_t(piece.tile_column) * tile_n; }
 
     static TILETUNE_DEVICE unsigned lane() { return threadIdx.x % Instruction::wave_size; }
     static TILETUNE_DEVICE int wave() { return threadIdx.x % threads / Instruction::wave_size; }
@@ -101,8 +118,8 @@ private:
 
     TILETUNE_DEVICE void accumulate(const Piece& piece, Sums& sums) const {
         const int64_t first_k = int64_t(piece.first_step) * tile_k;
-        TileCopy<T, TileA, threads, Config::vector, async> copy_a(a_, int64_t(piece.tile_row) * tile_m, first_k);
-        TileCopy<T, TileB, threads, Config::vector, async> copy_b(b_, int64_t(piece.tile_column) * tile_n, first_k);
+        CopyA copy_a(a_.of_batch(piece.batch), top(piece), first_k);
+        CopyB copy_b(b_.of_batch(piece.batch), left(piece) + (Problem::shuffled ? first_column(0) : 0), first_k);
 
         // The last step of k is the only one that can be ragged. Taking it first keeps that out of the loop.
         const int last = piece.steps - 1;
@@ -129,7 +146,7 @@ private:
             }
             platform::commit_copies();
             if (step >= 0) {
-                multiply(tile_a(draining), tile_b(draining), sums);
+                multiply(tile_a(draining), tile_b(draining), copy_b, sums);
                 draining = draining + 1 == stages ? 0 : draining + 1;
             }
             if (stages == 1) __syncthreads();
@@ -141,12 +158,17 @@ private:
         }
     }
 
-    static TILETUNE_DEVICE void multiply(const TileA& a, const TileB& b, Sums& sums) {
+    static TILETUNE_DEVICE void multiply(const TileA& a, const TileB& b, const CopyB& copy_b, Sums& sums) {
 #pragma unroll
         for (int k = 0; k < tile_k; k += Instruction::k) {
             typename Instruction::B columns[repeats_n];
 #pragma unroll
-            for (int j = 0; j < repeats_n; ++j) columns[j] = Instruction::load_b(b, first_column(j), k, lane());
+            for (int j = 0; j < repeats_n; ++j) {
+                if constexpr (Problem::shuffled)
+                    columns[j] = copy_b.fragment(j, k);
+                else
+                    columns[j] = Instruction::load_b(b, first_column(j), k, lane());
+            }
 #pragma unroll
             for (int i = 0; i < repeats_m; ++i) {
                 const auto rows = Instruction::load_a(a, first_row(i), k, lane());
@@ -159,7 +181,8 @@ private:
     TILETUNE_DEVICE void store(const Piece& piece, const Sums& sums) const {
         using Run = Pack<float, Instruction::run>;
         float* band = reinterpret_cast<float*>(platform::shared_memory());
-        const int64_t top = int64_t(piece.tile_row) * tile_m, left = int64_t(piece.tile_column) * tile_n;
+        const auto& destination = destination_.of(piece);
+        const float scale = Problem::scaled ? scales_.read() : 1;
 #pragma unroll
         for (int i = 0; i < repeats_m; ++i) {
             __syncthreads();
@@ -169,7 +192,7 @@ private:
                 for (int result = 0; result < Instruction::results; result += Instruction::run) {
                     Run run;
 #pragma unroll
-                    for (int r = 0; r < Instruction::run; ++r) run.at[r] = sums[i][j][result + r];
+                    for (int r = 0; r < Instruction::run; ++r) run.at[r] = scale * sums[i][j][result + r];
                     const int row = first_row(0) + Instruction::row(lane(), result);
                     const int column = first_column(j) + Instruction::column(lane(), result);
                     *reinterpret_cast<Run*>(band + row * band_pitch + column) = run;
@@ -179,7 +202,7 @@ private:
             for (unsigned at = threadIdx.x * 4; at < band_rows * tile_n; at += threads * 4) {
                 const int row = at / tile_n, column = at % tile_n;
                 const auto values = *reinterpret_cast<const Pack<float, 4>*>(band + row * band_pitch + column);
-                destination_.store(piece.slice, top + i * band_rows + row, left + column, values);
+                destination.store(piece.slice, top(piece) + i * band_rows + row, left(piece) + column, values);
             }
         }
     }
@@ -187,8 +210,11 @@ private:
     typename Problem::A a_;
     typename Problem::B b_;
     int64_t k_;
+    Scales scales_;
     Work work_;
-    Destination<T, (Config::split_k > 1)> destination_;
+    Destination<Problem, (Config::split_k > 1)> destination_;
+    Handover<threads, repeats_m * repeats_n, Instruction::results> handover_;
+    int blocks_ = 0;
 };
 
 }  // namespace tiletune::gemm::tiled

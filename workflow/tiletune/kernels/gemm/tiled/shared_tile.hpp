@@ -10,7 +10,7 @@ enum class Lds { swizzled, padded };
 // `Extent` is the tile's size along m or n. Lines run the same way as in global memory.
 template <class T, int Extent, int Depth, bool KMajor, Lds Layout>
 struct SharedTile {
-    static constexpr bool k_major = KMajor;
+    static constexpr bool k_major = KMajor, shared = true;
     static constexpr int lines = KMajor ? Extent : Depth, length = KMajor ? Depth : Extent;
     static constexpr int chunk = 16 / sizeof(T);
     static constexpr int pitch = Layout == Lds::padded ? length + chunk : length;

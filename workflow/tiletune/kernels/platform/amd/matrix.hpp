@@ -4,6 +4,7 @@
 // with neighbouring columns of one row, which it can store in one access.
 #pragma once
 
+#include "common/fma.hpp"
 #include "platform.hpp"
 
 namespace tiletune::platform {
@@ -31,16 +32,16 @@ struct SquareInstruction {
         const int index = first + lane % Size;
         const int depth = first_k + lane / Size * PerLane % Depth;
         if constexpr (Tile::k_major) {
-            constexpr int run = lesser(PerLane, 8);
+            constexpr int run = lesser<int>(PerLane, 16 / sizeof(T));
             Pack<Raw<run * sizeof(T)>, PerLane / run> runs;
 #pragma unroll
             for (int i = 0; i < PerLane / run; ++i)
                 runs.at[i] = *reinterpret_cast<const Raw<run * sizeof(T)>*>(tile.at(index, depth + i * run));
             return bit_cast<A>(runs);
         } else {
-            Vector<uint16_t, PerLane> values;
+            Vector<Word<sizeof(T)>, PerLane> values;
 #pragma unroll
-            for (int i = 0; i < PerLane; ++i) values[i] = tile.at(index, depth + i)->bits;
+            for (int i = 0; i < PerLane; ++i) values[i] = bit_cast<Word<sizeof(T)>>(*tile.at(index, depth + i));
             return bit_cast<A>(values);
         }
     }
@@ -53,10 +54,22 @@ struct SquareInstruction {
     static TILETUNE_DEVICE int row(int lane, int) { return lane % Size; }
 };
 
-#define TILETUNE_ISSUE(builtin, Lane, ...) \
-    sum = builtin(bit_cast<Vector<Lane, sizeof(a) / 2>>(b), bit_cast<Vector<Lane, sizeof(a) / 2>>(a), sum __VA_ARGS__)
+// `Operand` is the type that the built-in takes.
+#define TILETUNE_ISSUE(builtin, Operand, ...) \
+    sum = __builtin_amdgcn_##builtin(bit_cast<Operand>(b), bit_cast<Operand>(a), sum __VA_ARGS__)
 
-// CDNA. Before gfx950, 16x16x32 and 32x32x16 are two instructions each, which share one 16-byte LDS read.
+using Half4 = Vector<_Float16, 4>;
+using Half8 = Vector<_Float16, 8>;
+using Half16 = Vector<_Float16, 16>;
+using Short4 = Vector<short, 4>;
+using Short8 = Vector<short, 8>;
+using Short16 = Vector<short, 16>;
+using Int2 = Vector<int, 2>;
+#ifdef TILETUNE_TARGET_gfx950
+using Brain8 = Vector<__bf16, 8>;
+#endif
+
+// CDNA. A shape that is deeper than the hardware's is several instructions, which share one wide LDS read.
 template <class T, int M, int N, int K>
 struct Mfma : SquareInstruction<T, M, K, 64, M * K / 64> {
     static constexpr int run = 4;
@@ -64,24 +77,36 @@ struct Mfma : SquareInstruction<T, M, K, 64, M * K / 64> {
 
     template <class Operand, class Accumulator>
     static TILETUNE_DEVICE void multiply(const Operand& a, const Operand& b, Accumulator& sum) {
-#define TILETUNE_MFMA(size, depth, half_name, brain_name, BrainLane)                \
-    if constexpr (M == size && K == depth && is_fp16<T>)                            \
-        TILETUNE_ISSUE(__builtin_amdgcn_mfma_f32_##half_name, _Float16, , 0, 0, 0); \
-    else if constexpr (M == size && K == depth)                                     \
-        TILETUNE_ISSUE(__builtin_amdgcn_mfma_f32_##brain_name, BrainLane, , 0, 0, 0);
-        TILETUNE_MFMA(16, 16, 16x16x16f16, 16x16x16bf16_1k, short)
-        TILETUNE_MFMA(32, 8, 32x32x8f16, 32x32x8bf16_1k, short)
+        // clang-format off
+#define TILETUNE_MFMA(Type, size, depth, name, Lanes)                  \
+        if constexpr (std::is_same_v<T, Type> && M == size && K == depth) \
+            TILETUNE_ISSUE(mfma_f32_##name, Lanes, , 0, 0, 0);            \
+        else
+        TILETUNE_MFMA(fp16, 16, 16, 16x16x16f16, Half4)
+        TILETUNE_MFMA(fp16, 32, 8, 32x32x8f16, Half4)
+        TILETUNE_MFMA(bf16, 16, 16, 16x16x16bf16_1k, Short4)
+        TILETUNE_MFMA(bf16, 32, 8, 32x32x8bf16_1k, Short4)
+        TILETUNE_MFMA(fp32, 16, 4, 16x16x4f32, float)
+        TILETUNE_MFMA(fp32, 32, 2, 32x32x2f32, float)
+#ifndef TILETUNE_TARGET_gfx90a
+        TILETUNE_MFMA(fp8, 16, 32, 16x16x32_fp8_fp8, int64_t)
+        TILETUNE_MFMA(fp8, 32, 16, 32x32x16_fp8_fp8, int64_t)
+        TILETUNE_MFMA(bf8, 16, 32, 16x16x32_bf8_bf8, int64_t)
+        TILETUNE_MFMA(bf8, 32, 16, 32x32x16_bf8_bf8, int64_t)
+#endif
 #ifdef TILETUNE_TARGET_gfx950
-        TILETUNE_MFMA(16, 32, 16x16x32_f16, 16x16x32_bf16, __bf16)
-        TILETUNE_MFMA(32, 16, 32x32x16_f16, 32x32x16_bf16, __bf16)
-#else
-        if constexpr (M * K == 512) {
-            const auto a_halves = bit_cast<Pack<Raw<8>, 2>>(a), b_halves = bit_cast<Pack<Raw<8>, 2>>(b);
-            Mfma<T, M, N, K / 2>::multiply(a_halves.at[0], b_halves.at[0], sum);
-            Mfma<T, M, N, K / 2>::multiply(a_halves.at[1], b_halves.at[1], sum);
-        }
+        TILETUNE_MFMA(fp16, 16, 32, 16x16x32_f16, Half8)
+        TILETUNE_MFMA(fp16, 32, 16, 32x32x16_f16, Half8)
+        TILETUNE_MFMA(bf16, 16, 32, 16x16x32_bf16, Brain8)
+        TILETUNE_MFMA(bf16, 32, 16, 32x32x16_bf16, Brain8)
 #endif
 #undef TILETUNE_MFMA
+        {
+            using Halves = Pack<Raw<sizeof(Operand) / 2>, 2>;
+            for (int half = 0; half < 2; ++half)
+                Mfma<T, M, N, K / 2>::multiply(bit_cast<Halves>(a).at[half], bit_cast<Halves>(b).at[half], sum);
+        }
+        // clang-format on
     }
 };
 
@@ -94,9 +119,9 @@ struct WmmaGfx11 : SquareInstruction<T, 16, 16, 32, 16> {
     template <class Operand, class Accumulator>
     static TILETUNE_DEVICE void multiply(const Operand& a, const Operand& b, Accumulator& sum) {
         if constexpr (is_fp16<T>)
-            TILETUNE_ISSUE(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32, _Float16, );
+            TILETUNE_ISSUE(wmma_f32_16x16x16_f16_w32, Half16, );
         else
-            TILETUNE_ISSUE(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32, short, );
+            TILETUNE_ISSUE(wmma_f32_16x16x16_bf16_w32, Short16, );
     }
 };
 
@@ -109,9 +134,13 @@ struct WmmaGfx12 : SquareInstruction<T, 16, 16, 32, 8> {
     template <class Operand, class Accumulator>
     static TILETUNE_DEVICE void multiply(const Operand& a, const Operand& b, Accumulator& sum) {
         if constexpr (is_fp16<T>)
-            TILETUNE_ISSUE(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12, _Float16, );
+            TILETUNE_ISSUE(wmma_f32_16x16x16_f16_w32_gfx12, Half8, );
+        else if constexpr (sizeof(T) == 2)
+            TILETUNE_ISSUE(wmma_f32_16x16x16_bf16_w32_gfx12, Short8, );
+        else if constexpr (is_fp8<T>)
+            TILETUNE_ISSUE(wmma_f32_16x16x16_fp8_fp8_w32_gfx12, Int2, );
         else
-            TILETUNE_ISSUE(__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12, short, );
+            TILETUNE_ISSUE(wmma_f32_16x16x16_bf8_bf8_w32_gfx12, Int2, );
     }
 };
 

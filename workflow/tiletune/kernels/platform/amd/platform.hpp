@@ -13,12 +13,15 @@ namespace tiletune::platform {
 
 TILETUNE_DEVICE unsigned char* shared_memory() { return tiletune_shared_memory; }
 
+TILETUNE_DEVICE float to_float(fp32 value) { return value; }
 TILETUNE_DEVICE float to_float(fp16 value) { return __half2float(__ushort_as_half(value.bits)); }
 TILETUNE_DEVICE float to_float(bf16 value) { return bit_cast<float>(uint32_t(value.bits) << 16); }
 
 template <class T>
 TILETUNE_DEVICE T from_float(float value) {
-    if constexpr (is_fp16<T>) {
+    if constexpr (std::is_same_v<T, fp32>) {
+        return value;
+    } else if constexpr (is_fp16<T>) {
         return {__half_as_ushort(__float2half(value))};
     } else {
         const uint32_t bits = bit_cast<uint32_t>(value);
@@ -36,13 +39,16 @@ TILETUNE_DEVICE void commit_copies() {}
 template <int Pending>
 TILETUNE_DEVICE void wait_for_copies() {}
 
+// Between looks at a flag that another workgroup sets.
+TILETUNE_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
+
 // Kernels on a stream never overlap here.
 TILETUNE_DEVICE void join_stream() {}
 
 template <class... Args>
 bool launch(void (*kernel)(Args...), const LaunchShape& shape, hipStream_t stream, const Args&... args) {
     (void)hipGetLastError();  // an earlier call's error is not this launch's
-    hipLaunchKernelGGL(kernel, shape.grid, dim3(shape.threads), shape.shared_bytes, stream, args...);
+    hipLaunchKernelGGL(kernel, shape.grid, shape.block, shape.shared_bytes, stream, args...);
     return hipPeekAtLastError() == hipSuccess;
 }
 
@@ -51,6 +57,15 @@ template <auto Kernel>
 bool allow_shared_memory(int) {
     return true;
 }
+
+inline int compute_units() {
+    int device = 0, count = 0;
+    if (hipGetDevice(&device) != hipSuccess) return 0;
+    return hipDeviceGetAttribute(&count, hipDeviceAttributeMultiprocessorCount, device) == hipSuccess ? count : 0;
+}
+
+// What a sum of 8-bit products may lose beyond fp32's roundings, relative to its typical size.
+constexpr float float8_loss = 0;
 
 inline void architecture(const hipDeviceProp_t& device, char* name, size_t size) {
     snprintf(name, size, "%s", device.gcnArchName);

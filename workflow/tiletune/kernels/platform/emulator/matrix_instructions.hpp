@@ -35,15 +35,37 @@ struct Rdna4Layout {
     static Place output(int row, int column) { return {column + 16 * (row / 8), row % 8}; }
 };
 
+struct Rdna4ByteLayout : Rdna4Layout {
+    static Place input(int index, int k) { return {index + 16 * (k / 8), k % 8}; }
+};
+
+// gfx942 has the FNUZ formats: a bias that is one more, no infinity, and a NaN in place of minus zero.
+inline float decode_float8(uint8_t bits, int fraction_bits) {
+    const bool fnuz = strcmp(TILETUNE_ARCHITECTURE, "gfx942") == 0;
+    const int magnitude = bits & 0x7f, exponent = magnitude >> fraction_bits, one = 1 << fraction_bits;
+    const float sign = bits & 0x80 ? -1 : 1, fraction = float(magnitude % one) / one;
+    if (fnuz ? bits == 0x80 : magnitude > (fraction_bits == 3 ? 0x7e : 0x7c)) return NAN;
+    if (!fnuz && fraction_bits == 2 && magnitude == 0x7c) return sign * INFINITY;
+    const int bias = 64 / one - 1 + fnuz;
+    return sign * (exponent ? ldexpf(1 + fraction, exponent - bias) : ldexpf(fraction, 1 - bias));
+}
+
+inline float decode_fp8(uint8_t bits) { return decode_float8(bits, 3); }
+inline float decode_bf8(uint8_t bits) { return decode_float8(bits, 2); }
+inline float decode_f32(uint32_t bits) { return float_from_bits(bits); }
 inline float decode_f16(uint16_t bits) { return __half2float({bits}); }
 inline float decode_bf16(uint16_t bits) { return float_from_bits(uint32_t(bits) << 16); }
 
-template <class Layout, float Decode(uint16_t)>
+template <class Bits>
+Bits parameter_of(float (*)(Bits));
+
+template <class Layout, auto Decode>
 struct MatrixInstruction {
+    using Bits = decltype(parameter_of(Decode));
     static constexpr int size = Layout::size, depth = Layout::depth;
 
     struct Registers {
-        uint16_t inputs[2][size * depth * Layout::copies / Layout::wave];
+        Bits inputs[2][size * depth * Layout::copies / Layout::wave];
         float sums[size * size / Layout::wave];
     };
 
@@ -67,7 +89,7 @@ struct MatrixInstruction {
             for (int index = 0; index < size; ++index)
                 for (int k = 0; k < depth; ++k) {
                     const Place at = Layout::input(index, k);
-                    const uint16_t bits = lane(at.lane)->inputs[side][at.slot];
+                    const Bits bits = lane(at.lane)->inputs[side][at.slot];
                     if (Layout::copies == 2 && bits != lane(at.lane + size)->inputs[side][at.slot])
                         fault("the halves of a wave hold different WMMA operands");
                     inputs[side][index][k] = Decode(bits);
@@ -94,7 +116,15 @@ struct MatrixInstruction {
 #define __builtin_amdgcn_mfma_f32_16x16x32_bf16 TILETUNE_EMULATE(bf16, MfmaLayout<16, 32>)
 #define __builtin_amdgcn_mfma_f32_32x32x16_f16 TILETUNE_EMULATE(f16, MfmaLayout<32, 16>)
 #define __builtin_amdgcn_mfma_f32_32x32x16_bf16 TILETUNE_EMULATE(bf16, MfmaLayout<32, 16>)
+#define __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8 TILETUNE_EMULATE(fp8, MfmaLayout<16, 32>)
+#define __builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8 TILETUNE_EMULATE(bf8, MfmaLayout<16, 32>)
+#define __builtin_amdgcn_mfma_f32_32x32x16_fp8_fp8 TILETUNE_EMULATE(fp8, MfmaLayout<32, 16>)
+#define __builtin_amdgcn_mfma_f32_32x32x16_bf8_bf8 TILETUNE_EMULATE(bf8, MfmaLayout<32, 16>)
+#define __builtin_amdgcn_mfma_f32_16x16x4f32 TILETUNE_EMULATE(f32, MfmaLayout<16, 4>)
+#define __builtin_amdgcn_mfma_f32_32x32x2f32 TILETUNE_EMULATE(f32, MfmaLayout<32, 2>)
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 TILETUNE_EMULATE(f16, Rdna3Layout)
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32 TILETUNE_EMULATE(bf16, Rdna3Layout)
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12 TILETUNE_EMULATE(f16, Rdna4Layout)
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12 TILETUNE_EMULATE(bf16, Rdna4Layout)
+#define __builtin_amdgcn_wmma_f32_16x16x16_fp8_fp8_w32_gfx12 TILETUNE_EMULATE(fp8, Rdna4ByteLayout)
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf8_bf8_w32_gfx12 TILETUNE_EMULATE(bf8, Rdna4ByteLayout)

@@ -162,7 +162,7 @@ private:
         return any;
     }
 
-    static constexpr const char* divergent = "only part of a wave reached a matrix instruction";
+    static constexpr const char* divergent = "only part of a wave reached a matrix instruction or a shuffle";
 
     const Task& kernel_;
     const int threads_;

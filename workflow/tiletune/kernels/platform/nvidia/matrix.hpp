@@ -1,14 +1,15 @@
 // mma.sync as a trait. gemm/tiled/kernel.hpp says what a trait provides.
 #pragma once
 
+#include "common/fma.hpp"
 #include "platform.hpp"
 
 namespace tiletune::platform {
 
-// Two m16n8k16 instructions side by side, so that one ldmatrix fetches either operand.
+// Two m16n8 instructions side by side, so that one ldmatrix fetches either operand.
 template <class T, int M, int N, int K>
 struct MmaSync {
-    static_assert(M == 16 && N == 16 && K == 16);
+    static_assert(M == 16 && N == 16 && K * sizeof(T) == 32);
     static constexpr int m = M, n = N, k = K, wave_size = 32;
     static constexpr int results = 8, run = 2;
 
@@ -16,17 +17,42 @@ struct MmaSync {
     using B = A;
     using Accumulator = float[results];
 
+    // An operand is four blocks of eight lines by 16 bytes of k. A's run down first, and B's along k.
     template <class Tile>
     static TILETUNE_DEVICE A load_a(const Tile& tile, int first, int first_k, int lane) {
-        return load_blocks(tile, first + lane / 8 % 2 * 8, first_k + lane / 16 * 8, lane % 8);
+        return load<1, 2>(tile, first, first_k, lane);
     }
 
     template <class Tile>
     static TILETUNE_DEVICE B load_b(const Tile& tile, int first, int first_k, int lane) {
-        return load_blocks(tile, first + lane / 16 * 8, first_k + lane / 8 % 2 * 8, lane % 8);
+        return load<2, 1>(tile, first, first_k, lane);
     }
 
-    // Loads four 8x8 blocks. Each group of eight lanes points at the lines of one block.
+    template <int LineBit, int DepthBit, class Tile>
+    static TILETUNE_DEVICE A load(const Tile& tile, int first, int first_k, int lane) {
+        const auto index = [&](int block) { return first + block / LineBit % 2 * 8; };
+        const auto depth = [&](int block) { return first_k + block / DepthBit % 2 * (K / 2); };
+        if constexpr (Tile::shared && (Tile::k_major || sizeof(T) == 2)) {
+            return load_blocks(tile, index(lane / 8), depth(lane / 8), lane % 8);
+        } else {
+            A words;
+#pragma unroll
+            for (int block = 0; block < 4; ++block)
+                words.at[block] = load_word(tile, index(block) + lane / 4, depth(block) + lane % 4 * (K / 8));
+            return words;
+        }
+    }
+
+    template <class Tile>
+    static TILETUNE_DEVICE uint32_t load_word(const Tile& tile, int index, int depth) {
+        if (Tile::k_major) return *reinterpret_cast<const uint32_t*>(tile.at(index, depth));
+        uint32_t word = 0;
+#pragma unroll
+        for (int i = 0; i < K / 8; ++i) word |= uint32_t(tile.at(index, depth + i)->bits) << 8 * sizeof(T) * i;
+        return word;
+    }
+
+    // Each group of eight lanes points at the lines of one block.
     template <class Tile>
     static TILETUNE_DEVICE A load_blocks(const Tile& tile, int index, int depth, int line) {
         A blocks;
@@ -44,8 +70,8 @@ struct MmaSync {
     }
 
     static TILETUNE_DEVICE void multiply(const A& a, const B& b, Accumulator& sum) {
-#define TILETUNE_MMA(type)                                                                               \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                           \
+#define TILETUNE_MMA(depth, type)                                                                        \
+    asm("mma.sync.aligned.m16n8k" #depth ".row.col.f32." type "." type                                   \
         ".f32 "                                                                                          \
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                \
         : "+f"(sum[4 * half]), "+f"(sum[4 * half + 1]), "+f"(sum[4 * half + 2]), "+f"(sum[4 * half + 3]) \
@@ -53,9 +79,13 @@ struct MmaSync {
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
             if constexpr (is_fp16<T>)
-                TILETUNE_MMA("f16");
+                TILETUNE_MMA(16, "f16");
+            else if constexpr (sizeof(T) == 2)
+                TILETUNE_MMA(16, "bf16");
+            else if constexpr (is_fp8<T>)
+                TILETUNE_MMA(32, "e4m3");
             else
-                TILETUNE_MMA("bf16");
+                TILETUNE_MMA(32, "e5m2");
         }
 #undef TILETUNE_MMA
     }

@@ -13,6 +13,7 @@ namespace tiletune::platform {
 TILETUNE_DEVICE unsigned char* shared_memory() { return tiletune_shared_memory; }
 TILETUNE_DEVICE uint32_t shared_address(const void* pointer) { return uint32_t(__cvta_generic_to_shared(pointer)); }
 
+TILETUNE_DEVICE float to_float(fp32 value) { return value; }
 TILETUNE_DEVICE float to_float(bf16 value) { return __uint_as_float(uint32_t(value.bits) << 16); }
 TILETUNE_DEVICE float to_float(fp16 value) {
     float result;
@@ -32,7 +33,10 @@ TILETUNE_DEVICE uint32_t pair_from_floats(float low, float high) {
 
 template <class T>
 TILETUNE_DEVICE T from_float(float value) {
-    return {uint16_t(pair_from_floats<T>(value, 0))};
+    if constexpr (std::is_same_v<T, fp32>)
+        return value;
+    else
+        return {uint16_t(pair_from_floats<T>(value, 0))};
 }
 
 template <int Bytes>
@@ -55,6 +59,9 @@ template <int Pending>
 TILETUNE_DEVICE void wait_for_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
+
+// Between looks at a flag that another block sets.
+TILETUNE_DEVICE void pause() { __nanosleep(20); }
 
 // On Hopper a kernel may start while the one before it drains, which hides the launch. Every kernel
 // that `launch` starts must wait for earlier ones before it touches global memory.
@@ -80,8 +87,8 @@ TILETUNE_DEVICE void join_stream() {
 class LaunchConfig : public cudaLaunchConfig_t {
 public:
     LaunchConfig(const LaunchShape& shape, hipStream_t on)
-        : cudaLaunchConfig_t{shape.grid, dim3(shape.threads), size_t(shape.shared_bytes), on, attributes_, 0} {
-        if (kernels_overlap)
+        : cudaLaunchConfig_t{shape.grid, shape.block, size_t(shape.shared_bytes), on, attributes_, 0} {
+        if (kernels_overlap && shape.joins_stream)
             add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
         if (shape.cluster > 1) add(cudaLaunchAttributeClusterDimension).clusterDim = {unsigned(shape.cluster), 1, 1};
     }
@@ -113,12 +120,32 @@ int once_per_device(Ask ask) {
     return answers[device] ? answers[device] : answers[device] = ask();
 }
 
+// It asks for all that the kernel's own arrays leave, since another call may need more than this one.
 template <auto Kernel>
 bool allow_shared_memory(int bytes) {
-    return once_per_device([=] {
-        return cudaFuncSetAttribute(Kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes) == cudaSuccess;
+    return bytes == 0 ||
+           bytes <= once_per_device([] {
+               cudaFuncAttributes kernel;
+               if (cudaFuncGetAttributes(&kernel, Kernel) != cudaSuccess) return 0;
+               const int room = TILETUNE_SHARED_BYTES - int(kernel.sharedSizeBytes);
+               return cudaFuncSetAttribute(Kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, room) == cudaSuccess
+                          ? room
+                          : 0;
+           });
+}
+
+inline int compute_units() {
+    return once_per_device([] {
+        int device = 0, count = 0;
+        cudaGetDevice(&device);
+        cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
+        return count;
     });
 }
+
+// What a sum of 8-bit products may lose beyond fp32's roundings, relative to its typical size. wgmma keeps only
+// 14 bits while it adds them up, which our kernels let it do for 128 at a time.
+constexpr float float8_loss = 0x1p-7f;
 
 inline void architecture(const hipDeviceProp_t& device, char* name, size_t size) {
     snprintf(name, size, "sm_%d%d", device.major, device.minor);

@@ -3,6 +3,7 @@
 
 #include "../grid.hpp"
 #include "../matrix_instructions.hpp"
+#include "../shuffles.hpp"
 #include "hip_runtime_api.h"
 
 #define __global__
@@ -12,6 +13,22 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 
+#define __expf expf
+#define __logf logf
+
+constexpr int warpSize = emulator::wave_size;
+
+inline float __fdividef(float dividend, float divisor) { return dividend / divisor; }
+inline float rsqrtf(float value) { return 1 / sqrtf(value); }
+template <class A, class B>
+auto min(A a, B b) {
+    return b < a ? b : a;
+}
+template <class A, class B>
+auto max(A a, B b) {
+    return a < b ? b : a;
+}
+
 inline void __syncthreads() { emulator::Workgroup::current->barrier(); }
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void __builtin_amdgcn_s_sleep(int) { emulator::Grid::current->sleep(); }
@@ -19,6 +36,11 @@ inline void __builtin_amdgcn_s_sleep(int) { emulator::Grid::current->sleep(); }
 template <class Integer>
 Integer atomicAdd(Integer* address, Integer value) {
     return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);
+}
+
+template <class Integer>
+Integer atomicExch(Integer* address, Integer value) {
+    return __atomic_exchange_n(address, value, __ATOMIC_SEQ_CST);
 }
 
 template <class Integer>

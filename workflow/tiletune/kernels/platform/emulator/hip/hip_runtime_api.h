@@ -17,6 +17,7 @@ enum hipError_t {
     hipErrorDeinitialized,
     hipErrorNotReady
 };
+enum hipDeviceAttribute_t { hipDeviceAttributeMultiprocessorCount };
 enum hipMemcpyKind { hipMemcpyDefault };
 enum hipStreamCaptureMode { hipStreamCaptureModeRelaxed };
 
@@ -95,6 +96,9 @@ inline hipError_t hipDeviceGetPCIBusId(char* bus, int size, int device) {
     return emulator::bus_of(device, bus, size), hipSuccess;
 }
 inline hipError_t hipGetDeviceProperties(hipDeviceProp_t* device, int) { return *device = {}, hipSuccess; }
+inline hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t, int) {
+    return *value = emulator::compute_units, hipSuccess;
+}
 inline hipError_t hipDriverGetVersion(int* version) { return *version = 0, hipSuccess; }
 
 inline hipError_t hipMalloc(void** pointer, size_t bytes) {
@@ -103,6 +107,9 @@ inline hipError_t hipMalloc(void** pointer, size_t bytes) {
 inline hipError_t hipFree(void* pointer) { return free(pointer), hipSuccess; }
 inline hipError_t hipMemsetAsync(void* to, int byte, size_t bytes, hipStream_t stream) {
     return emulator::enqueue(stream, [=] { memset(to, byte, bytes); });
+}
+inline hipError_t hipMemcpy(void* to, const void* from, size_t bytes, hipMemcpyKind) {
+    return memcpy(to, from, bytes), hipSuccess;
 }
 inline hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKind, hipStream_t stream) {
     return emulator::enqueue(stream, [=] { memcpy(to, from, bytes); });

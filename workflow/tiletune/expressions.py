@@ -1,4 +1,4 @@
-"""A user's constraints. They look like Python, but only this file interprets them, so they can run no code."""
+"""A user's conditions and formulas. They look like Python, but are only interpreted here, so they can run no code."""
 
 import ast
 import functools
@@ -30,28 +30,39 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": lambda *numbers: functools.reduce(np.minimum, numbers),
     "max": lambda *numbers: functools.reduce(np.maximum, numbers),
     "abs": np.abs,
+    "ceil_div": lambda dividend, divisor: -(-dividend // divisor),
 }
+_ARGUMENT_COUNTS = {"abs": 1, "ceil_div": 2}  # the others take two or more
 _TRUTHS = {"true": True, "false": False}
 
 
-def holds(text: str, names: Mapping[str, Any], words: Mapping[str, tuple[str, ...]]) -> Any:
-    """Where a condition is true, over arrays that broadcast. `words` holds the valid values of names that are text."""
-    if len(text) > _LONGEST:
-        raise InputError(f"it has {len(text)} characters, and the limit is {_LONGEST}.")
-    try:
-        with np.errstate(all="ignore"):
-            truth = np.asarray(
-                _Evaluation({**_TRUTHS, **names}, words).of(ast.parse(f"(\n{text}\n)", mode="eval").body)
-            )
-    except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError) as error:
-        raise InputError(f"it is no expression: {getattr(error, 'msg', error)}.") from None
+Words = Mapping[str, tuple[str, ...]]  # the valid values of the names that are text
+
+
+def holds(text: str, names: Mapping[str, Any], words: Words) -> Any:
+    """Where a condition is true, over arrays that broadcast."""
+    truth = value_of(text, names, words)
     if truth.dtype != bool:
         raise InputError("it must be a condition, such as tile_m <= tile_n.")
     return truth
 
 
+def value_of(text: str, names: Mapping[str, Any], words: Words) -> Any:
+    if len(text) > _LONGEST:
+        raise InputError(f"it has {len(text)} characters, and the limit is {_LONGEST}.")
+    try:
+        with np.errstate(all="ignore"):
+            return np.asarray(_Evaluation({**_TRUTHS, **names}, words).of(parsed(text)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError) as error:
+        raise InputError(f"it is no expression: {getattr(error, 'msg', error)}.") from None
+
+
+def parsed(text: str) -> ast.expr:
+    return ast.parse(f"(\n{text}\n)", mode="eval").body
+
+
 class _Evaluation:
-    def __init__(self, names: Mapping[str, Any], words: Mapping[str, tuple[str, ...]]) -> None:
+    def __init__(self, names: Mapping[str, Any], words: Words) -> None:
         self._names, self._words = names, words
 
     def of(self, node: ast.AST) -> Any:
@@ -76,10 +87,11 @@ class _Evaluation:
             case ast.IfExp(test=test, body=body, orelse=otherwise):
                 return np.where(self._number(test) != 0, self.of(body), self.of(otherwise))
             case ast.Call(func=ast.Name(id=name), args=[first, *others], keywords=[]) if name in _FUNCTIONS:
-                if (name == "abs") != bool(others):
+                if 1 + len(others) == _ARGUMENT_COUNTS.get(name, max(2, 1 + len(others))):
                     return _FUNCTIONS[name](*map(self._number, [first, *others]))
         raise InputError(
-            f"{ast.unparse(node)!r} is not allowed. Use arithmetic, comparisons, and, or, not, min, max and abs."
+            f"{ast.unparse(node)!r} is not allowed. Use arithmetic, comparisons, and, or, not, "
+            "min, max, abs and ceil_div."
         )
 
     def _number(self, node: ast.AST) -> Any:

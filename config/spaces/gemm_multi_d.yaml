@@ -1,0 +1,29 @@
+# docs/kernels.md explains the axes. Rules reject the combinations that a target cannot run.
+families:
+  tiled:
+    axes:
+      tile_m: [16, 32, 64, 128, 256]
+      tile_n: [32, 64, 128, 256]
+      tile_k: [32, 64, 128]
+      warp_m: [1, 2, 4]
+      warp_n: [1, 2, 4]
+      warp_tile_m: [16, 32]
+      warp_tile_n: [16, 32]
+      warp_tile_k: [8, 16, 32]
+      vector: [1, 2, 4, 8]
+      stages: [2, 3, 4]
+      split_k: [1, 4]
+  hopper:
+    weight: 9
+    axes:
+      tile_m: [64, 128, 256]
+      tile_n: [16, 32, 64, 96, 112, 128, 192, 224, 256]
+      tile_k: [64, 128, 256]
+      consumers: [1, 2]
+      swap: [false, true]
+      cluster_m: [1, 2]
+      cluster_n: [1, 2]
+      blocks_per_cu: [1, 2]
+      pingpong: [false, true]
+      cluster_k: [1, 2, 4]
+      split_k: [1, 2, 4]

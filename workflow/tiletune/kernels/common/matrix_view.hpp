@@ -1,0 +1,70 @@
+// A tensor of an argument block, seen as lines of neighbouring elements. This file has no device code.
+#pragma once
+
+#include "common/types.hpp"
+
+namespace tiletune {
+
+// Dimension `Inner` of the matrix runs along a line. A `batched` tensor has one more dimension in front.
+template <class T, int Inner>
+struct Matrix {
+    T* data;
+    int64_t lines, length, pitch;
+    int64_t batches, batch_stride;  // one matrix that a whole batch shares counts as one
+
+    Matrix() = default;
+
+    // The stride of a lone line or matrix means nothing, so it must not spoil the alignment.
+    explicit Matrix(const tiletune_tensor& tensor, bool batched = false)
+        : data(static_cast<T*>(tensor.data)),
+          lines(tensor.size[batched + 1 - Inner]),
+          length(tensor.size[batched + Inner]),
+          pitch(lines == 1 ? round_up(length, 16) : tensor.stride[batched + 1 - Inner]),
+          batches(batched && tensor.stride[0] ? tensor.size[0] : 1),
+          batch_stride(batches == 1 ? 0 : tensor.stride[0]) {}
+
+    // `batch` is zero for a tensor without that dimension.
+    static bool fits(const tiletune_tensor& tensor, int64_t rows, int64_t columns, int64_t batch = 0) {
+        const bool batched = batch != 0;
+        const Matrix matrix(tensor, batched);
+        return tensor.dtype == dtype_of<T> && tensor.rank == 2 + batched && tensor.size[batched] == rows &&
+               tensor.size[batched + 1] == columns && rows > 0 && columns > 0 &&
+               (!batched || (tensor.size[0] == batch && matrix.batch_stride >= 0)) &&
+               (matrix.length == 1 || tensor.stride[batched + Inner] == 1) && matrix.pitch >= matrix.length &&
+               matrix.line_alignment() >= int(sizeof(T));
+    }
+
+    TILETUNE_ANYWHERE T* at(int64_t line, int64_t offset) const { return data + line * pitch + offset; }
+
+    TILETUNE_ANYWHERE Matrix of_batch(int64_t batch) const {
+        Matrix one = *this;
+        one.data += batch * batch_stride;
+        return one;
+    }
+
+    // In bytes, up to 16: what every line starts on, and what every line also ends on.
+    int line_alignment() const { return power_of_two_in(uintptr_t(data) | (pitch | batch_stride) * sizeof(T), 16); }
+    int alignment() const { return power_of_two_in(length * sizeof(T), line_alignment()); }
+};
+
+// Whether the dimensions from `first` up to `end` can be walked as one. Gives their elements and that one's stride.
+inline bool flatten(const tiletune_tensor& tensor, int first, int end, int64_t& elements, int64_t& stride) {
+    elements = stride = 1;
+    for (int dimension = end - 1; dimension >= first; --dimension) {
+        const int64_t size = tensor.size[dimension];
+        if (elements == 1 && size > 1) stride = tensor.stride[dimension];
+        if (size < 1 || (size > 1 && tensor.stride[dimension] != elements * stride)) return false;
+        if (size > INT64_MAX / elements) return false;
+        elements *= size;
+    }
+    return true;
+}
+
+// Zero unless the tensor is contiguous.
+inline int64_t contiguous_elements(const tiletune_tensor& tensor) {
+    int64_t elements, stride;
+    const bool flat = unsigned(tensor.rank) <= TILETUNE_MAX_RANK && flatten(tensor, 0, tensor.rank, elements, stride);
+    return flat && stride == 1 ? elements : 0;
+}
+
+}  // namespace tiletune

@@ -1,0 +1,67 @@
+// Puts a user's kernel behind the launcher ABI. A `Config` has the op's Problem and kernel, and as functions of
+// the sizes, `supports` and `geometry`. Its `call` hands the arguments over in the kernel's order.
+#pragma once
+
+#include <math.h>
+
+#include "common/launcher.hpp"
+#include "declared/problem.hpp"
+#include "platform.hpp"
+
+namespace tiletune::declared {
+
+struct Geometry {
+    int64_t grid[3], block[3], shared_bytes;
+
+    // HIP counts the threads along one dimension in 32 bits, and CUDA the blocks along y and z in 16.
+    bool can_launch() const {
+        for (int side = 0; side < 3; ++side)
+            if (grid[side] < 1 || block[side] < 1 || block[side] > 1024 || grid[side] > (side ? 65535 : INT32_MAX) ||
+                grid[side] * block[side] > UINT32_MAX)
+                return false;
+        return block[0] * block[1] * block[2] <= 1024 && shared_bytes >= 0 && shared_bytes <= TILETUNE_SHARED_BYTES;
+    }
+};
+
+// As Python's // and %, which round down.
+struct Formulas {
+    static constexpr int64_t floor_mod(int64_t a, int64_t b) { return b == 0 ? 0 : (a % b + b) % b; }
+    static constexpr int64_t floor_div(int64_t a, int64_t b) { return b == 0 ? 0 : (a - floor_mod(a, b)) / b; }
+};
+
+template <class Config>
+class Kernel : public Launcher {
+public:
+    static bool supports(const tiletune_args& args) {
+        const typename Config::Problem p(args);
+        return p.fits && Config::supports(p.sizes) && Config::geometry(p.sizes).can_launch();
+    }
+
+    Kernel(const tiletune_args& args, Scratch&)
+        : args_(args), problem_(args), geometry_(Config::geometry(problem_.sizes)) {}
+
+    bool prepare() { return platform::allow_shared_memory<Config::kernel>(int(geometry_.shared_bytes)); }
+
+    bool launch(hipStream_t stream) const {
+        return Config::call(args_, problem_.sizes,
+                            [&](auto... given) { return launch(Config::kernel, stream, given...); });
+    }
+
+private:
+    // The kernel chooses its own types for pointers, scalars and sizes.
+    template <class... Parameters, class... Given>
+    bool launch(void (*kernel)(Parameters...), hipStream_t stream, Given... given) const {
+        static_assert(sizeof...(Parameters) == sizeof...(Given),
+                      "the kernel must take the op's arguments, then its sizes");
+        const auto as_dim3 = [](const int64_t (&sides)[3]) { return dim3(sides[0], sides[1], sides[2]); };
+        const LaunchShape shape = {as_dim3(geometry_.grid), as_dim3(geometry_.block), int(geometry_.shared_bytes), 1,
+                                   false};
+        return platform::launch<Parameters...>(kernel, shape, stream, static_cast<Parameters>(given)...);
+    }
+
+    tiletune_args args_;
+    typename Config::Problem problem_;
+    Geometry geometry_;
+};
+
+}  // namespace tiletune::declared

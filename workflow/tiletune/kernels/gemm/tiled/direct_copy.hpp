@@ -1,0 +1,66 @@
+// Takes a shuffled B straight to the registers that the matrix instruction reads, past shared memory.
+#pragma once
+
+#include "gemm/problem.hpp"
+
+namespace tiletune::gemm::tiled {
+
+// It stands in for a TileCopy, and so takes that one's arguments. A wave has `Repeats` neighbouring fragments.
+template <class T, class Instruction, int Depth, int Repeats>
+class DirectCopy {
+public:
+    TILETUNE_DEVICE DirectCopy(const Matrix<T, 1>& b, int64_t wave_first, int64_t first_k)
+        : slabs_{b.data, b.batch_stride, wave_first, b.lines - 1, first_k} {}
+
+    template <class Tile>
+    TILETUNE_DEVICE void start_ragged(const Tile&, int steps, unsigned, const T*) {
+        Slabs last = slabs_;
+        last.first_k += int64_t(steps) * Depth;
+        load(last);
+    }
+
+    template <class Tile>
+    TILETUNE_DEVICE void start_next(const Tile&) {
+        load(slabs_);
+        slabs_.first_k += Depth;
+    }
+
+    template <class Tile>
+    TILETUNE_DEVICE void finish(const Tile&) {
+        ready_ = loading_;
+    }
+
+    TILETUNE_DEVICE typename Instruction::B fragment(int repeat, int k) const {
+        return ready_.at[k / Instruction::k * Repeats + repeat];
+    }
+
+private:
+    // Past the edge of n, the last column is read again, since those sums are dropped.
+    struct Slabs {
+        static constexpr bool k_major = true, shared = false;
+        static constexpr unsigned depth = slab_depth<T>;
+
+        const T* data;
+        int64_t slab_stride, first, last, first_k;
+
+        TILETUNE_DEVICE const T* at(int index, int k) const {
+            const uint64_t place = first_k + k;
+            return data + place / depth * slab_stride + lesser(first + index, last) * depth + place % depth;
+        }
+    };
+
+    TILETUNE_DEVICE void load(const Slabs& slabs) {
+        const int lane = threadIdx.x % Instruction::wave_size;
+#pragma unroll
+        for (int i = 0; i < fragments; ++i)
+            loading_.at[i] =
+                Instruction::load_b(slabs, i % Repeats * Instruction::n, i / Repeats * Instruction::k, lane);
+    }
+
+    static constexpr int fragments = Depth / Instruction::k * Repeats;
+
+    Slabs slabs_;
+    Pack<typename Instruction::B, fragments> loading_, ready_;
+};
+
+}  // namespace tiletune::gemm::tiled

@@ -1,0 +1,43 @@
+// What the harness and the references share: every type to and from float, and the form of a right answer.
+#pragma once
+
+#include "platform.hpp"
+
+namespace tiletune::harness {
+
+// A reference writes one for each element of each output, in order, at the start of its scratch.
+struct alignas(8) Answer {
+    float expected, tolerance;
+};
+
+template <class T>
+struct Float8 {
+    static constexpr int fraction = is_fp8<T> ? 3 : 2, bias = (is_fp8<T> ? 7 : 15) + TILETUNE_FNUZ;
+};
+
+// An 8-bit value must be finite, as all test data is.
+template <class T>
+TILETUNE_DEVICE float widen(T value) {
+    if constexpr (sizeof(T) == 1) {
+        constexpr int fraction = Float8<T>::fraction;
+        const int exponent = (value.bits & 0x7f) >> fraction, digits = value.bits % (1 << fraction);
+        const float unit = bit_cast<float>((greater(exponent, 1) - Float8<T>::bias - fraction + 127) << 23);
+        return (value.bits >> 7 ? -unit : unit) * (exponent ? digits + (1 << fraction) : digits);
+    } else {
+        return platform::to_float(value);
+    }
+}
+
+template <class T>
+TILETUNE_DEVICE T narrow(float value) {
+    if constexpr (sizeof(T) == 1) {
+        constexpr int fraction = Float8<T>::fraction, bias = Float8<T>::bias;
+        const int exponent = greater(int(bit_cast<uint32_t>(value) >> 23 & 0xff) - 127, 1 - bias);
+        const int bits = ((exponent + bias - 1) << fraction) + int(rintf(ldexpf(fabsf(value), fraction - exponent)));
+        return {uint8_t(bits && value < 0 ? bits | 0x80 : bits)};
+    } else {
+        return platform::from_float<T>(value);
+    }
+}
+
+}  // namespace tiletune::harness

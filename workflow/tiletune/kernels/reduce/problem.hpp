@@ -1,0 +1,60 @@
+// Reductions over X's trailing dimensions, read from an argument block. The outputs' rank says how many are kept.
+// This file has no device code, so that the dispatcher can use it too.
+#pragma once
+
+#include "common/matrix_view.hpp"
+#include "dispatch/key.hpp"
+
+namespace tiletune::reduce {
+
+// In the order of their tensors, which follow X. One of rank zero is not wanted.
+enum Result { sum, mean, mean_square, least, most, results };
+
+// X as m rows of n elements.
+template <class Element>
+struct Problem {
+    using T = Element;
+
+    const T* x;
+    int64_t m = 0, n = 0, pitch = 0;
+    float* outputs[results] = {};
+
+    explicit Problem(const tiletune_args& args) : x(static_cast<const T*>(args.tensors[0].data)) {
+        const tiletune_tensor& input = args.tensors[0];
+        int kept = 0;
+        for (int result = 0; result < results; ++result) {
+            const tiletune_tensor& output = args.tensors[1 + result];
+            if (output.rank) outputs[result] = static_cast<float*>(output.data), kept = output.rank;
+        }
+        int64_t step;
+        if (kept < 1 || kept >= input.rank || input.rank > TILETUNE_MAX_RANK || !flatten(input, 0, kept, m, pitch) ||
+            !flatten(input, kept, input.rank, n, step) || step != 1)
+            m = 0;
+        if (m == 1) pitch = 0;
+    }
+
+    static bool fits(const tiletune_args& args) {
+        const tiletune_tensor& input = args.tensors[0];
+        if (args.tensor_count != 1 + results || args.scalar_count != 0 || input.dtype != dtype_of<T>) return false;
+        const Problem p(args);
+        for (int result = 0; result < results; ++result) {
+            const tiletune_tensor& output = args.tensors[1 + result];
+            if (output.rank &&
+                (output.dtype != TILETUNE_FP32 || contiguous_elements(output) != p.m || uintptr_t(output.data) % 4))
+                return false;
+        }
+        return p.m > 0 && p.alignment() >= int(sizeof(T));
+    }
+
+    static bool read_key(const tiletune_args& args, dispatch::Key& key) {
+        if (!fits(args)) return false;
+        const Problem p(args);
+        key = {{p.m, p.n, 1, 1, p.alignment(), true, 0}};
+        return true;
+    }
+
+    // The bytes, up to 16, that every row starts and ends on.
+    int alignment() const { return power_of_two_in(uintptr_t(x) | (pitch | n) * sizeof(T), 16); }
+};
+
+}  // namespace tiletune::reduce

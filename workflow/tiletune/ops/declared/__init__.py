@@ -1,0 +1,112 @@
+"""An op that a user has declared in a folder. formats/op_folder.py reads that into a definition."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tiletune.expressions import holds, value_of
+from tiletune.files import Json, digest
+from tiletune.ops.base import Axis, Family, Op, Points
+from tiletune.ops.cases import Answer, Array, Case, Operand
+from tiletune.ops.declared.cpp import to_cpp
+from tiletune.ops.declared.reference import reference_answers
+from tiletune.ops.tiling import LAUNCH_SECONDS
+from tiletune.ops.vocabulary import names_for, words_for
+from tiletune.problem import DTYPE_BYTES, FULL_ALIGNMENT, ROW_MAJOR, SIZES, Instance, Problem, Variant
+from tiletune.targets import Target
+
+FAMILY = "kernel"
+# The outer sizes and the last: ragged for any tile, then so for tiles of whole vectors, then the least.
+_PROBED_SIZES = ((7, 1031), (19, 2096), (1, 1), (16, 16))
+
+
+class DeclaredOp(Op):
+    layouts = (ROW_MAJOR,)
+    templates = Path(__file__).parent / "templates"
+
+    def __init__(self, definition: Json) -> None:
+        self.definition, self.name = definition, definition["name"]
+        self.dtypes, self.sizes = tuple(definition["dtypes"]), SIZES[: len(definition["sizes"])]
+        self.tensors = [argument for argument in definition["arguments"] if "shape" in argument]
+        self.scalars = [argument for argument in definition["arguments"] if "shape" not in argument]
+        self._fallback = {axis["name"]: axis["fallback"] for axis in definition["axes"]}
+        axes = tuple(
+            Axis(name, False, (False, True)) if isinstance(value, bool) else Axis(name)
+            for name, value in self._fallback.items()
+        )
+        shape = "_".join(f"{axis.name}{{{axis.name}}}" for axis in axes if axis.default is None) or "plain"
+        self.families = {FAMILY: Family(FAMILY, "kernel.hip.j2", axes, shape, lambda _: True, {}, self._estimate)}
+
+    @property
+    def interface(self) -> list[Any]:
+        """A library's rows mean nothing to an op that differs in this."""
+        places = {name: ~place for place, name in enumerate(self.definition["sizes"])}
+        shapes = [[places.get(dimension, dimension) for dimension in tensor["shape"]] for tensor in self.tensors]
+        return [shapes, [(tensor["role"], tensor["dtype"]) for tensor in self.tensors], len(self.scalars)]
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.definition)
+
+    def flaw(self, problem: Problem) -> str | None:
+        if problem.alignment != FULL_ALIGNMENT or not problem.beta_zero:
+            return f"{self.name} takes neither an alignment nor a beta"
+        return super().flaw(problem)
+
+    def problem(self, dtype: str, sizes: Sequence[int]) -> Problem:
+        m, n, k, batch = [*sizes, 1, 1, 1][: len(SIZES)]
+        return Problem(self.name, dtype, ROW_MAJOR, m, n, k, batch)
+
+    def case(self, problem: Problem, target: Target) -> Case:
+        return Case(problem, tuple(self._operands(problem)), tuple(scalar["value"] for scalar in self.scalars))
+
+    def probes(self, variant: Variant, target: Target) -> list[Case]:
+        outer_sizes = len(self.sizes) - 1
+        probed = self.definition["probes"] or [[outer] * outer_sizes + [last] for outer, last in _PROBED_SIZES]
+        return [self.case(self.problem(variant.dtype, sizes), target) for sizes in probed]
+
+    def general(self, variant: Variant, target: Target) -> Instance:
+        return self.families[FAMILY].instance(variant, self._fallback)
+
+    def answers(self, case: Case, read_inputs: Callable[[], list[Array]]) -> list[Answer]:
+        inputs = [tensor["name"] for tensor in self.tensors if tensor["role"] == "input"]
+        arguments = dict(zip(inputs, read_inputs(), strict=True)) | {
+            each["name"]: each["value"] for each in self.scalars
+        }
+        outputs = [operand for operand in case.operands if operand and operand.output]
+        return reference_answers(self.definition["reference"], arguments, outputs)
+
+    def flops(self, problem: Problem) -> float:
+        return float(value_of(self.definition["flops"], self._sizes_of(problem), {}))
+
+    def least_bytes(self, problem: Problem) -> float:
+        return float(sum(math.prod(each.sizes) * DTYPE_BYTES[each.dtype] for each in self._operands(problem)))
+
+    def cpp(self, formula: str, instance: Instance, target: Target) -> str:
+        constants = names_for(instance.variant, target) | self._fallback | instance.parameters
+        return to_cpp(formula, self.definition["sizes"], constants, words_for(self))
+
+    def _sizes_of(self, problem: Problem) -> Mapping[str, int]:
+        return {name: getattr(problem, size) for name, size in zip(self.definition["sizes"], self.sizes, strict=True)}
+
+    def _operands(self, problem: Problem) -> list[Operand]:
+        sizes, operands = self._sizes_of(problem), []
+        for tensor in self.tensors:
+            shape = [sizes.get(dimension, dimension) for dimension in tensor["shape"]]
+            operand = Operand.of_shape(tensor["dtype"] or problem.dtype, shape)
+            operands.append(operand.as_output() if tensor["role"] == "output" else operand)
+        return operands
+
+    def _estimate(self, p: Points, target: Target, problem: Problem) -> Any:
+        """Nothing is known of the kernel but what it can launch, so measurements alone guide the search."""
+        names, words = {**names_for(problem.variant, target), **vars(p), **self._sizes_of(problem)}, words_for(self)
+        launch = self.definition["launch"]
+        threads = math.prod(value_of(side, names, words) * 1.0 for side in launch["block"])
+        fits = (threads <= 1024) & (value_of(launch["shared_bytes"], names, words) <= target.shared_bytes)
+        for condition in self.definition["supports"]:
+            fits = fits & holds(condition, names, words)
+        fits = np.broadcast_arrays(fits, *vars(p).values())[0]
+        return np.where(fits, LAUNCH_SECONDS + self.floor_seconds(problem, target), np.inf)

@@ -1,0 +1,72 @@
+"""Turns a formula of an op's sizes into C++ on 64-bit integers."""
+
+import ast
+from collections.abc import Sequence
+
+from tiletune.errors import InputError
+from tiletune.expressions import Words, parsed, value_of
+from tiletune.files import Json
+
+_FORMS: dict[type[ast.AST], str] = {
+    ast.Add: "({} + {})",
+    ast.Sub: "({} - {})",
+    ast.Mult: "({} * {})",
+    ast.FloorDiv: "floor_div({}, {})",
+    ast.Mod: "floor_mod({}, {})",
+    ast.USub: "(-{})",
+    ast.Not: "(!{})",
+    ast.Lt: "({} < {})",
+    ast.LtE: "({} <= {})",
+    ast.Gt: "({} > {})",
+    ast.GtE: "({} >= {})",
+    ast.Eq: "({} == {})",
+    ast.NotEq: "({} != {})",
+}
+_FUNCTIONS = {
+    "min": "tiletune::lesser<int64_t>({}, {})",
+    "max": "tiletune::greater<int64_t>({}, {})",
+    "ceil_div": "(-floor_div(-{}, {}))",
+}
+
+
+def to_cpp(text: str, sizes: Sequence[str], constants: Json, words: Words) -> str:
+    """What depends on no size is worked out here, so text and fractions never reach the compiler."""
+
+    def translate(node: ast.AST) -> str:
+        if not any(isinstance(part, ast.Name) and part.id in sizes for part in ast.walk(node)):
+            return _literal(ast.unparse(node), constants, words)
+        match node:
+            case ast.Name(id=name):
+                return f"sizes[{sizes.index(name)}]"
+            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _FORMS:
+                return _FORMS[type(sign)].format(translate(operand))
+            case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _FORMS:
+                return _FORMS[type(sign)].format(translate(left), translate(right))
+            case ast.BoolOp(op=word, values=parts):
+                return f"({(' && ' if isinstance(word, ast.And) else ' || ').join(map(translate, parts))})"
+            case ast.Compare(left=left, ops=signs, comparators=rights):
+                return f"({' && '.join(map(compare, [left, *rights], signs, rights))})"
+            case ast.IfExp(test=test, body=body, orelse=otherwise):
+                return f"({translate(test)} ? {translate(body)} : {translate(otherwise)})"
+            case ast.Call(func=ast.Name(id=name), args=[first, *others]) if name in _FUNCTIONS:
+                result = translate(first)
+                for other in others:
+                    result = _FUNCTIONS[name].format(result, translate(other))
+                return result
+        raise InputError(f"{ast.unparse(node)!r} is no arithmetic on whole numbers. Divide with // or ceil_div.")
+
+    def compare(left: ast.AST, sign: ast.cmpop, right: ast.AST) -> str:
+        if not isinstance(right, ast.List | ast.Tuple | ast.Set):
+            return _FORMS[type(sign)].format(translate(left), translate(right))
+        among = " || ".join(["false", *(compare(left, ast.Eq(), item) for item in right.elts)])
+        return f"{'!' * isinstance(sign, ast.NotIn)}({among})"
+
+    value_of(text, {**constants, **dict.fromkeys(sizes, 1)}, words)  # which refuses all that is no formula
+    return translate(parsed(text))
+
+
+def _literal(text: str, constants: Json, words: Words) -> str:
+    value = value_of(text, constants, words)
+    if value.dtype.kind not in "bif" or not abs(float(value)) < 2**53 or value % 1:
+        raise InputError(f"{text!r} comes to {value}, which is no whole number.")
+    return f"int64_t({int(value)})"

@@ -1,0 +1,138 @@
+"""The portable family: kernels/gemm/tiled."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tiletune.ops.base import Axis, Family, Points, by_name
+from tiletune.ops.gemm import model
+from tiletune.ops.tiling import Tiling, ceil_div
+from tiletune.problem import DTYPE_BYTES, Problem, Variant
+from tiletune.targets import Target
+
+
+def _threads(p: Points, target: Target) -> Any:
+    return p.warp_m * p.warp_n * target.wave_size
+
+
+def matrix_instruction(p: Points, target: Target, variant: Variant) -> Any:
+    shapes = target.matrix_unit(variant.dtype).shapes
+    return sum((p.warp_tile_m == m) & (p.warp_tile_n == n) & (p.warp_tile_k == k) for m, n, k in shapes) > 0
+
+
+def load_width(p: Points, _: Target, variant: Variant) -> Any:
+    size = DTYPE_BYTES[variant.dtype]
+    return (p.vector * size <= 16) & (p.tile_k * size % 16 == 0)
+
+
+def waves_divide_tile(p: Points, _: Target, __: Variant) -> Any:
+    along_m, along_n = p.tile_m % (p.warp_m * p.warp_tile_m), p.tile_n % (p.warp_n * p.warp_tile_n)
+    return (along_m == 0) & (along_n == 0) & (p.tile_k % p.warp_tile_k == 0)
+
+
+def workgroup_size(p: Points, target: Target, _: Variant) -> Any:
+    return _threads(p, target) <= 1024
+
+
+def deep_pipeline_needs_async_copy(p: Points, target: Target, variant: Variant) -> Any:
+    return (p.stages <= 2) | (target.async_copy & (p.vector * DTYPE_BYTES[variant.dtype] >= 4))
+
+
+def shared_memory(p: Points, target: Target, variant: Variant) -> Any:
+    a_lines = p.tile_m if variant.layout[0] == "r" else p.tile_k
+    b_lines = p.tile_n if variant.layout[1] == "c" else p.tile_k
+    padding = (p.lds == "padded") * (a_lines + b_lines) * 16
+    stage = (p.tile_m + p.tile_n) * p.tile_k * DTYPE_BYTES[variant.dtype] + padding
+    band = p.warp_m * p.warp_tile_m * (p.tile_n + 4) * 4
+    return (p.stages * stage <= target.shared_bytes) & (band <= target.shared_bytes)
+
+
+def spare_registers(p: Points, target: Target, variant: Variant) -> Any:
+    threads = _threads(p, target)
+    sums = p.tile_m * p.tile_n // threads
+    loads = ceil_div((p.tile_m + p.tile_n) * p.tile_k, threads * p.vector)
+    addresses_and_data = loads * (3 + ceil_div(p.vector * DTYPE_BYTES[variant.dtype], 4))
+    return np.minimum(target.thread_registers, target.workgroup_registers // threads) - sums - addresses_and_data - 56
+
+
+def registers(p: Points, target: Target, variant: Variant) -> Any:
+    return spare_registers(p, target, variant) >= 0
+
+
+def _penalties(p: Points, dtype: str) -> tuple[Any, Any]:
+    """Small blocks for each wave wait on shared memory, and narrow loads on the load unit."""
+    rereads = np.maximum(1, 16 * (p.warp_m / p.tile_m + p.warp_n / p.tile_n))
+    return rereads, np.sqrt(16 / (p.vector * DTYPE_BYTES[dtype]))
+
+
+def _product_penalty(target: Target, dtype: str) -> int:
+    """Where the peak is wgmma's, this family reaches half of it."""
+    return 2 if target.wgmma and dtype != "fp32" else 1
+
+
+def estimate(form: model.Form, p: Points, target: Target, problem: Problem) -> Any:
+    size, stored = DTYPE_BYTES[problem.dtype], DTYPE_BYTES[model.output_type(problem.dtype)]
+    tiles = model.row_tiles(form, problem, p.tile_m) * ceil_div(problem.n, p.tile_n)
+    share = model.share(p, tiles, ceil_div(problem.k, p.tile_k), p.split_k, target.compute_units)
+    depth = share.steps * p.tile_k * 1.0
+    rereads, narrowness = _penalties(p, problem.dtype)
+    rows = np.minimum(p.tile_m, problem.m) + np.minimum(p.tile_n, problem.n)
+    seconds = model.seconds(
+        form,
+        target,
+        problem,
+        blocks=share.blocks,
+        units=target.compute_units,
+        block_flops=2 * depth * p.tile_m * p.tile_n * rereads * narrowness,
+        block_load_bytes=depth * rows * size * narrowness,
+        block_cache_bytes=depth * rows * size,
+        block_store_bytes=p.tile_m * p.tile_n * (share.tiles * stored + share.handovers * 4),
+        workspace_slices=p.split_k,
+    )
+    return np.where(p.vector * size <= problem.alignment, seconds, np.inf)
+
+
+def tiling(p: Points, target: Target, variant: Variant) -> Tiling:
+    rereads, narrowness = _penalties(p, variant.dtype)
+    return model.tiling(
+        target,
+        variant.dtype,
+        piece=(p.tile_m, p.tile_n, p.tile_k),
+        block=(p.tile_m, p.tile_n),
+        slices=p.split_k * model.peers(p),
+        slots=target.compute_units,
+        product_penalty=rereads * narrowness * _product_penalty(target, variant.dtype),
+        load_penalty=narrowness,
+        through_workspace=p.split_k > 1,
+    )
+
+
+def family(form: model.Form) -> Family:
+    return Family(
+        name="tiled",
+        template="tiled.hip.j2",
+        axes=(
+            *(Axis(f"tile_{dimension}") for dimension in "mnk"),
+            *(Axis(f"warp_{dimension}") for dimension in "mn"),
+            *(Axis(f"warp_tile_{dimension}") for dimension in "mnk"),
+            Axis("vector", 8, choices=(1, 2, 4, 8, 16)),
+            Axis("lds", "swizzled", choices=("swizzled", "padded")),
+            Axis("stages", 2),
+            Axis("split_k", 1),
+            Axis("group_m", 8),
+        ),
+        shape="{tile_m}x{tile_n}x{tile_k}_{warp_m}x{warp_n}_{warp_tile_m}x{warp_tile_n}x{warp_tile_k}",
+        runs_on=lambda target: True,
+        rules=by_name(
+            matrix_instruction,
+            load_width,
+            waves_divide_tile,
+            workgroup_size,
+            deep_pipeline_needs_async_copy,
+            shared_memory,
+            registers,
+        ),
+        estimate=partial(estimate, form),
+        tiling=tiling,
+    )

@@ -1,0 +1,43 @@
+"""A GEMM whose B was rearranged once, by tiletune_preshuffle, into the order in which the kernels read it."""
+
+from typing import Any
+
+from tiletune.ops.base import Family, Points
+from tiletune.ops.cases import Operand
+from tiletune.ops.gemm import Gemm, tiled
+from tiletune.ops.gemm.probes import Call
+from tiletune.ops.tiling import ceil_div
+from tiletune.problem import DTYPE_BYTES, Problem, Variant
+from tiletune.targets import Target
+
+_PADDED_BYTES = 512  # of a column, as in kernels/gemm/problem.hpp
+
+
+def steps_end_with_padding(p: Points, _: Target, variant: Variant) -> Any:
+    return _PADDED_BYTES % (p.tile_k * DTYPE_BYTES[variant.dtype]) == 0
+
+
+def b_stays_in_registers(p: Points, target: Target, variant: Variant) -> Any:
+    """A wave holds one step of its columns while it loads the next."""
+    one_step = p.tile_n // p.warp_n * p.tile_k * DTYPE_BYTES[variant.dtype] // (4 * target.wave_size)
+    return (p.stages <= 2) & (2 * one_step <= tiled.spare_registers(p, target, variant))
+
+
+class GemmPreshuffle(Gemm):
+    name = "gemm_preshuffle"
+    form = "shuffled"
+    dtypes = ("fp16", "bf16", "fp8", "bf8")
+    layouts = ("rcr",)
+
+    def adapted(self, family: Family) -> Family:
+        return family.obeying(steps_end_with_padding, *([b_stays_in_registers] if family.name == "tiled" else []))
+
+    def matrices(self, call: Call, target: Target) -> tuple[Operand, Operand, Operand]:
+        a, _, d = super().matrices(call, target)
+        return a, Operand.of_shape(call.problem.dtype, slab_sizes(call.problem, target)), d
+
+
+def slab_sizes(problem: Problem, target: Target) -> tuple[int, int, int]:
+    size = DTYPE_BYTES[problem.dtype]
+    slabs = ceil_div(problem.k * size, _PADDED_BYTES) * _PADDED_BYTES // target.slab_bytes
+    return slabs, problem.n, target.slab_bytes // size

@@ -1,0 +1,73 @@
+"""Sum, mean, mean of squares, min and max over the trailing dimensions, in one pass: m rows of n elements."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from tiletune.abi import REDUCTIONS
+from tiletune.ops.base import Op
+from tiletune.ops.cases import Case, Operand
+from tiletune.ops.reduce.families import MULTIBLOCK, THREADWISE
+from tiletune.problem import DTYPE_BYTES, ROW_MAJOR, Instance, Problem, Variant, alignment_of
+from tiletune.targets import Target
+
+_TIMED = ("sum", "mean_square")  # a kernel computes them all, so the choice hardly matters
+
+
+class Reduce(Op):
+    name = "reduce"
+    dtypes = ("fp16", "bf16", "fp32")
+    layouts = (ROW_MAJOR,)
+    sizes = ("m", "n")
+    families = {family.name: family for family in (THREADWISE, MULTIBLOCK)}  # noqa: RUF012
+    templates = Path(__file__).parent / "templates"
+
+    def flaw(self, problem: Problem) -> str | None:
+        return super().flaw(problem) or (None if problem.beta_zero else f"{self.name} has no beta")
+
+    def alignment(self, problem: Problem) -> int:
+        return alignment_of(problem.dtype, problem.n)
+
+    def case(self, problem: Problem, target: Target) -> Case:
+        shift = problem.alignment // DTYPE_BYTES[problem.dtype] if problem.alignment < self.alignment(problem) else 0
+        return _case(problem, (problem.m,), (problem.n,), _TIMED, padding=shift, offset=shift)
+
+    def probes(self, variant: Variant, target: Target) -> list[Case]:
+        def probe(kept: tuple[int, ...], reduced: tuple[int, ...], wanted: tuple[str, ...], padding: int = 0) -> Case:
+            return _case(Problem(*variant, math.prod(kept), math.prod(reduced), 1), kept, reduced, wanted, padding)
+
+        cases = [
+            probe((37,), (2096,), REDUCTIONS, padding=16),
+            probe((3, 47), (7, 19), REDUCTIONS),
+            probe((2,), (3, 67, 176), ("mean", "max")),
+            probe((5, 53), (16,), ("sum", "min")),
+        ]
+        if not target.emulated:
+            # More steps than a row has workgroups, and then more rows than a grid's second dimension holds.
+            cases += [probe((3,), (20_000_048,), REDUCTIONS), probe((1_100_003,), (48,), REDUCTIONS)]
+        return cases
+
+    def general(self, variant: Variant, target: Target) -> Instance:
+        rows = {"tile_m": 1, "warp_per_block_m": 1, "warp_tile_m": 1, "thread_tile_m": 1}
+        columns = {"tile_n": 1024, "warp_per_block_n": 2, "warp_tile_n": 64, "thread_tile_n": 1}
+        return MULTIBLOCK.instance(variant, rows | columns)
+
+    def flops(self, problem: Problem) -> float:
+        return 3.0 * problem.m * problem.n
+
+    def least_bytes(self, problem: Problem) -> float:
+        return float(problem.m * (problem.n * DTYPE_BYTES[problem.dtype] + 4 * len(_TIMED)))
+
+
+def _case(
+    problem: Problem,
+    kept: tuple[int, ...],
+    reduced: tuple[int, ...],
+    wanted: tuple[str, ...],
+    padding: int,
+    offset: int = 0,
+) -> Case:
+    rows = Operand.of_shape(problem.dtype, (*kept, problem.n), padding, offset)
+    strides = (*rows.strides[:-1], *Operand.of_shape(problem.dtype, reduced).strides)
+    outputs = (Operand.of_shape("fp32", kept).as_output() if result in wanted else None for result in REDUCTIONS)
+    return Case(problem, (replace(rows, sizes=(*kept, *reduced), strides=strides), *outputs))
