@@ -7,13 +7,12 @@ from pathlib import Path
 
 from tiletune import abi
 from tiletune.bench.device import Device
+from tiletune.problem import DTYPE_BYTES
 
 
 def tensor(device, operand):
-    size = 2 * ((operand.lines - 1) * operand.pitch + operand.length)
-    address = device.allocate(size, 0x2C)
-    order = -1 if operand.transposed else 1
-    return abi.tensor(address, operand.dtype, (operand.lines, operand.length)[::order], (operand.pitch, 1)[::order])
+    address = device.allocate(DTYPE_BYTES[operand.dtype] * ((operand.lines - 1) * operand.pitch + operand.length), 0x2C)
+    return abi.tensor(address, operand.dtype, operand.sizes, operand.strides)
 
 
 harness, work = pickle.loads(Path(sys.argv[1]).read_bytes())

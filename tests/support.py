@@ -165,10 +165,10 @@ def covering_instances(target, family, at_least=0, seed=0, op=GEMM, variants=Non
     return sorted(set(chosen))
 
 
-def sample_of(op, target, count, seed=0):
+def sample_of(op, target, count, seed=0, variants=None):
     """The general kernel and random ones, of each family that runs there, and in turn of each type and layout."""
     space, rng = read_space(ROOT / f"config/spaces/{op.name}.yaml", op), np.random.default_rng(seed)
-    variants = [
+    variants = variants or [
         variant
         for turn in range(len(op.layouts))
         for place, dtype in enumerate(op.dtypes)

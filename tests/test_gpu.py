@@ -30,6 +30,7 @@ from support import (
 from tiletune import Library
 from tiletune.bench.harness import build_harness
 from tiletune.bench.methods import Effort, race
+from tiletune.formats.shapes import read_shapes
 from tiletune.ops import BUILT_IN, OPS
 from tiletune.ops.cases import Case
 from tiletune.problem import Variant
@@ -74,12 +75,25 @@ def test_ragged_problems(family, folder):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_op(name, folder):
     toolchain, rng = gpu_or_skip(), np.random.default_rng(1)
-    candidates = build_candidates(toolchain, sample_of(OPS[name], toolchain.target, 20), folder)
+    kinds = {"bf16 rcr", "fp16 rrr", "fp16 ccr", "fp8 rcr", "bf8 crr", "fp32 crr", "bf16 r", "fp32 r"}
+    variants = [each for each in OPS[name].variants_on(toolchain.target) if f"{each.dtype} {each.layout}" in kinds]
+    instances = sample_of(OPS[name], toolchain.target, 4 * len(variants), variants=variants)
+    candidates = build_candidates(toolchain, instances, folder)
     with supervisor_for(toolchain, folder, timeout=5) as supervisor:
         failures, idle = verify_all(
             supervisor, candidates, lambda each: random_cases(each, toolchain.target, rng, 1500)
         )
     assert (failures, idle) == ([], [])
+
+
+def test_the_usual_alternative_to_each_gemm_is_right(folder):
+    toolchain = gpu_or_skip()
+    problems = [each for each in read_shapes([ROOT / "config/shapes/ops-small.csv"]) if each.op != "reduce"]
+    with supervisor_for(toolchain, folder, timeout=20) as supervisor:
+        if supervisor.open_vendor().startswith("absent"):
+            pytest.skip("no vendor library")
+        outcomes = {str(problem): race(supervisor, problem, [], Effort(2))[1] for problem in problems}
+    assert {key: (each.status, each.detail) for key, each in outcomes.items()} == dict.fromkeys(outcomes, ("ok", ""))
 
 
 def test_clusters_survive_many_short_launches(folder):

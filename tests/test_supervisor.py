@@ -107,7 +107,7 @@ def test_a_crash_is_not_the_kernel_s_if_the_device_is_gone(timed, project, monke
 def test_a_problem_that_is_too_large_is_refused_and_the_next_one_runs(harness, habit, sizes):
     with Supervisor(harness, policy_for("emu-gfx942")) as supervisor:
         with pytest.raises(TooLargeError):
-            supervisor.load(GEMM.case(gemm_problem(PROBLEM.variant, *sizes)))
+            supervisor.load(GEMM.case(gemm_problem(PROBLEM.variant, *sizes), supervisor.target))
         assert race(supervisor, PROBLEM, [habit("none")], Effort(3))[0][0].status == "ok"
 
 
@@ -182,7 +182,9 @@ def test_the_workspace_limit(timed):
 
 
 def test_only_the_screen_checks_fewer_elements(harness, habit):
-    case = GEMM.case(gemm_problem(PROBLEM.variant, 32, 32, 16, beta_zero=False))  # which this kernel gets wrong
+    case = GEMM.case(
+        gemm_problem(PROBLEM.variant, 32, 32, 16, beta_zero=False), find_target("emu-gfx942")
+    )  # it gets this wrong
     with Supervisor(harness, policy_for("emu-gfx942", verify_elements=100, bounds_check=False)) as supervisor:
         details = []
         for screening in (True, False):
