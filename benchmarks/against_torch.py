@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch_timing import captured, rotated, times_us
 
 from tiletune import Library, abi
 from tiletune.bench.device import load_globally
@@ -21,12 +22,11 @@ from tiletune.bench.harness import build_harness
 from tiletune.build.toolchain import find_toolchain
 from tiletune.config import Config
 from tiletune.formats.shapes import read_shapes
-from tiletune.library.arrays import TorchArrays
+from tiletune.library.arguments import Arguments
 from tiletune.problem import Problem
 from tiletune.store import Store
 from tiletune.targets import find_target
 
-ROTATED_BYTES, SAMPLES = 256 << 20, 15
 Gemm = Callable[[Any, Any, Any], object]
 
 
@@ -46,45 +46,26 @@ def vendor_gemm(module: str, problem: Problem, workspace: Any) -> Gemm:
     launch = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 2)(launcher.launch)
 
     def gemm(a: Any, b: Any, out: Any) -> None:
-        arrays, plan = TorchArrays(a), ctypes.create_string_buffer(4096)
-        args = abi.args(
-            [arrays.describe(a, "a"), arrays.describe(b, "b"), abi.Tensor(), arrays.describe(out, "out")], (1, 0)
-        )
-        if prepare(ctypes.byref(args), workspace.data_ptr(), plan) or launch(plan, arrays.stream()):
+        arguments, plan = Arguments(False, a), ctypes.create_string_buffer(4096)
+        for tensor in (a, b, None, out):
+            arguments.add(tensor, "a matrix")
+        args = arguments.block((1, 0))
+        if prepare(ctypes.byref(args), workspace.data_ptr(), plan) or launch(plan, arguments.arrays.stream()):
             raise RuntimeError(f"the vendor library refused {problem}")
 
     return gemm
 
 
-def times_us(problem: Problem, gemms: list[Gemm]) -> list[float]:
-    copy_bytes = 2 * (problem.m * problem.k + problem.k * problem.n + problem.m * problem.n)
-    copies = [operands(problem) for _ in range(1 + math.ceil(ROTATED_BYTES / copy_bytes))]
+def checked_times_us(problem: Problem, gemms: list[Gemm]) -> list[float]:
+    copies = rotated(lambda: operands(problem))
     a, b, out = copies[-1]
-    expected, stream, graphs = a.float() @ b.float(), torch.cuda.Stream(), []
-    for gemm in gemms:
-        torch.cuda.synchronize()
-        with torch.cuda.stream(stream):
-            gemm(a, b, out)
-        graphs.append(torch.cuda.CUDAGraph())
-        with torch.cuda.graph(graphs[-1], stream=stream):
-            for copy in copies:
-                gemm(*copy)
+    expected, graphs = a.float() @ b.float(), [captured(gemm, copies)[0] for gemm in gemms]
+    for graph in graphs:
         out.fill_(math.nan)
-        graphs[-1].replay()
+        graph.replay()
         if not (out.float() - expected).norm() / expected.norm() < 4e-3:
             raise RuntimeError(f"a wrong result for {problem}")
-
-    samples: list[list[float]] = [[] for _ in gemms]
-    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    for turn in range(SAMPLES * len(gemms)):
-        index = (turn + turn // len(gemms)) % len(gemms)
-        graphs[index].replay()  # keeps the device busy while the timed replay is queued
-        start.record()
-        graphs[index].replay()
-        stop.record()
-        stop.synchronize()
-        samples[index].append(1000 * start.elapsed_time(stop) / len(copies))
-    return [statistics.median(values) for values in samples]
+    return times_us(graphs, len(copies))
 
 
 def main(shapes: str, folder: str) -> None:
@@ -105,7 +86,7 @@ def main(shapes: str, folder: str) -> None:
             vendor_gemm(module, problem, workspace),
             library.gemm,
         ]
-        rows.append(times_us(problem, gemms))
+        rows.append(checked_times_us(problem, gemms))
         print(problem, *(f"{time:.2f}" for time in rows[-1]), sep=",")
     for name, column in ((vendor, 1), ("the library", 2)):
         speed = statistics.geometric_mean(row[0] / row[column] for row in rows)
