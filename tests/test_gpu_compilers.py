@@ -21,7 +21,7 @@ from support import (
 from tiletune.bench.harness import build_harness
 from tiletune.build.codegen import instance_source, ops_source
 from tiletune.ops import BUILT_IN, OPS
-from tiletune.problem import DTYPE_BYTES
+from tiletune.problem import DTYPE_BYTES, Variant
 from tiletune.store import Store
 from tiletune.targets.host import installed_architectures
 
@@ -85,6 +85,15 @@ def test_every_nvidia_kernel_holds_its_matrix_instruction(target, family, instru
         wanted = ["fma.rn.f32"] if instance.dtype == "fp32" else instructions
         assert all(instruction in body for instruction in wanted), instance.name
         assert "tf32" not in body
+
+
+def test_no_form_of_the_largest_hopper_tile_leaves_its_registers(tmp_path):
+    """A loop over the sums that is not unrolled moves them all to memory, which is right but 25 times slower."""
+    toolchain, tile = toolchain_or_skip("sm_90"), {"tile_m": 128, "tile_n": 256, "tile_k": 64}
+    forms = [op for op in OPS.values() if "hopper" in op.families]
+    instances = [op.families["hopper"].instance(Variant(op.name, "bf16", "rcr"), tile) for op in forms]
+    entries = device_code(toolchain, instances, tmp_path, "--ptx").split(".entry")[1:]
+    assert ["__local_depot" in entry for entry in entries if "wgmma" in entry] == [False] * len(forms)
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx950", "gfx1201", "sm_90"])

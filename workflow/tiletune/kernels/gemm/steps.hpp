@@ -84,13 +84,16 @@ struct Steps {
                      [&](int i, float element) { values[i] = multiply ? values[i] * element : values[i] + element; });
             } else if (step.kind == TILETUNE_RELU) {
 #pragma unroll
-                for (float& value : values) value = value < 0 ? 0 : value;
+                for (int i = 0; i < N; ++i) values[i] = values[i] < 0 ? 0 : values[i];
             } else {
                 // GELU, in its tanh form, and SiLU both gate x by the logistic function of an odd polynomial.
                 const bool gelu = step.kind == TILETUNE_GELU;
                 const float linear = gelu ? -1.5957691216f : -1, cubic = gelu ? -0.0713548163f : 0;
 #pragma unroll
-                for (float& x : values) x = __fdividef(x, 1 + __expf(x * (linear + cubic * x * x)));
+                for (int i = 0; i < N; ++i) {
+                    const float x = values[i];
+                    values[i] = __fdividef(x, 1 + __expf(x * (linear + cubic * x * x)));
+                }
             }
         }
     }

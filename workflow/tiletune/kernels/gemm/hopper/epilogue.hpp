@@ -68,23 +68,28 @@ public:
 
 private:
     static constexpr int box_bytes = 16 * box_length * 2, boxes = warp_buffer_bytes / box_bytes;
+    static constexpr int loads_in_flight = Width > 96 ? 32 : 16;
 
     static TILETUNE_DEVICE uint32_t swizzle(uint32_t offset) { return offset ^ (offset / 128 % (box_length / 8) * 16); }
 
     template <class Output>
     static TILETUNE_DEVICE void finish(const Output& output, int top, int left, float (&sums)[Width / 2]) {
-        // Sums beyond D's edges are dropped, so they may take any element.
-        const int last_row = int(output.d.lines) - 1, last_pair = int(output.d.length) - 2;
+        // Sums beyond D's edges are dropped, so they may take any element. A row is whole groups of eight.
+        const int last_row = int(output.d.lines) - 1, columns = int(output.d.length) - left;
         const auto read = [&](const auto& matrix, auto take) {
-            const T* rows[] = {matrix.at(lesser(top + strip_row(0), last_row), 0),
-                               matrix.at(lesser(top + strip_row(2), last_row), 0)};
+            const T* rows[] = {matrix.at(lesser(top + strip_row(0), last_row), left + strip_column(0)),
+                               matrix.at(lesser(top + strip_row(2), last_row), left + strip_column(0))};
 #pragma unroll
-            for (int sum = 0; sum < Width / 2; sum += 2) {
-                const T* from = rows[sum / 2 % 2] + lesser(left + strip_column(sum), last_pair);
-                const auto pair = bit_cast<Pack<T, 2>>(*reinterpret_cast<const uint32_t*>(from));
-                take(sum, platform::to_float(pair.at[0]));
-                take(sum + 1, platform::to_float(pair.at[1]));
-                if (sum % 32 == 30) __syncwarp();  // bounds the loads in flight, and so the registers
+            for (int first = 0; first < Width / 4; first += loads_in_flight) {
+                uint32_t pairs[loads_in_flight] = {};
+#pragma unroll
+                for (int pair = first; pair < lesser(first + loads_in_flight, Width / 4); ++pair)
+                    if (pair / 2 * 8 < columns)
+                        pairs[pair - first] = *reinterpret_cast<const uint32_t*>(rows[pair % 2] + pair / 2 * 8);
+#pragma unroll
+                for (int sum = 2 * first; sum < lesser(2 * (first + loads_in_flight), Width / 2); ++sum)
+                    take(sum, platform::to_float(bit_cast<Pack<T, 2>>(pairs[sum / 2 - first]).at[sum % 2]));
+                __syncwarp();  // keeps the next loads, and so their registers, from moving up
             }
         };
 #pragma unroll
