@@ -51,7 +51,9 @@ class Project:
         return finish(self.start(*arguments, **environment), status)
 
     def pipeline(self, *arguments, **config):
-        settings = [f"{key}={value}" for key, value in {"run": "first", "target": self.target, **config}.items()]
+        """One op shows most of what the pipeline does, and sooner. A key that is None keeps the product's default."""
+        stated = {"run": "first", "target": self.target, "ops": "gemm_universal", **config}
+        settings = [f"{key}={value}" for key, value in stated.items() if value is not None]
         return *self.run_command, *arguments, "--cores", self.cores, "--config", *settings
 
     def run(self, *arguments, status=0, **config):

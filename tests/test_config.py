@@ -12,6 +12,7 @@ from support import ROOT, new_run
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.formats.schemas import load_schema
+from tiletune.ops import BUILT_IN
 from tiletune.plan import Plan
 from tiletune.targets import host
 
@@ -99,8 +100,33 @@ def test_later_layers_override_earlier_ones_key_by_key(project):
 
 def test_defaults_follow_the_target(project):
     gpu, emulator = (new_run(target).settings for target in ("gfx942", "emu-gfx942"))
-    assert (gpu["budget"], len(gpu["problems"])) == (8000, 36)
-    assert (emulator["budget"], len(emulator["problems"])) == (32, 8)
+    assert (gpu["budget"], len(gpu["problems"])) == (8000, 85)
+    assert (emulator["budget"], len(emulator["problems"])) == (32, 15)
+    assert list(gpu["weights"]) == list(emulator["weights"]) == list(BUILT_IN)
+
+
+def test_an_op_that_is_named_and_that_the_shapes_lack_brings_its_own(project):
+    shapes = str(project.write("s.csv", "m,n,k,dtype\n8,8,8,fp16\n"))
+    assert list(new_run("gfx942", shapes=shapes).settings["weights"]) == ["gemm_universal", "gemm_streamk"]
+    problems = new_run("gfx942", shapes=shapes, ops="gemm_streamk, reduce").problems
+    assert [problem.op for problem in problems] == ["gemm_universal", *["reduce"] * 5]
+
+
+def test_a_type_that_a_target_lacks_is_reported(project):
+    shapes = str(project.write("s.csv", "m,n,k,dtype\n64,64,64,fp8\n64,64,64,fp32\n64,64,64,bf8\n"))
+    for target in ("gfx90a", "gfx1100", "sm_80"):
+        first, _ = new_run(target, shapes=shapes).settings["skipped"]
+        assert first == f"64x64x64 fp8 rcr: {target} has no matrix instructions for fp8"
+    for target in ("gfx942", "gfx950", "gfx1201", "sm_90"):
+        assert len(new_run(target, shapes=shapes).problems) == 3
+
+
+def test_a_space_need_not_suit_every_default_shape_but_must_suit_the_user_s(project):
+    project.write(SPACE, tiled_space())
+    (skipped,) = new_run("emu-gfx942").settings["skipped"]
+    assert "no instance for fp8 rcr on emu-gfx942: the rule matrix_instruction" in skipped
+    with pytest.raises(InputError, match="no instance for fp8"):
+        new_run("emu-gfx942", shapes=str(project.write("s.csv", "m,n,k,dtype\n8,8,8,fp16\n8,8,8,fp8\n")))
 
 
 def test_the_compiler_comes_from_the_config_then_rocm_path_then_path(project, monkeypatch):

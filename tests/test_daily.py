@@ -13,7 +13,7 @@ from tiletune.store import Result, Store
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("daily run"))
-    project.write("my {shapes}.csv", SHAPES + "8,8,8,fp32,rcr\n4096,4096,4096,fp16,rcr\n")
+    project.write("my {shapes}.csv", SHAPES + "8,8,8,fp64,rcr\n4096,4096,4096,fp16,rcr\n")
     project.write("config/spaces/gemm_universal.yaml", tiled_space(vector=[1, 8], stages=[1, 2], split_k=[1, 2]))
     project.write("config/config.yaml", "shapes: my {shapes}.csv\nbudget: 5\nrounds: 2\n")
     project.first_output = project.run("daily").stderr
@@ -47,7 +47,7 @@ def test_the_run_ends_with_a_table_that_names_what_it_skipped(tuned):
     assert "5 tried, 5 compiled, 5 screened" in tuned.first_output
     assert "absent" in tuned.first_output
     wrong_type, too_large = tuned.first_summary["skipped"]
-    assert wrong_type.startswith("8x8x8 fp32 rcr")
+    assert wrong_type.startswith("8x8x8 fp64 rcr")
     assert too_large.startswith("4096x4096x4096 fp16 rcr")
 
 

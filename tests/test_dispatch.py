@@ -67,7 +67,7 @@ def logged(path):
 
 def test_every_row_is_hit_and_a_miss_shows_in_the_log(library, tmp_path):
     rows, log = read_library(library).rows, tmp_path / "calls.csv"
-    misses = [replace(PINNED, m=25), gemm_problem(GEMM.variants[-1], 8, 8, 8)]
+    misses = [replace(PINNED, m=25), gemm_problem(RCR._replace(dtype="bf16", layout="ccr"), 8, 8, 8)]
     kernels = dispatched(library, [*rows, *misses], TILETUNE_LOG=log).kernels
     assert kernels[: len(rows)] == [row.kernel.name for row in rows.values()]
     assert [line["kernel"] for line in logged(log)] == kernels
@@ -186,7 +186,7 @@ def test_any_beta_but_zero_matches_any_other(library, tmp_path):
         (",48,", ",48.5,", "n is '48.5'"),
         (",48,", ",-48,", "n is '-48'"),
         (",48,", ",99999999999999999999,", "must be a whole number"),
-        (",48,1,", ",48,2,", "no batched kernels"),
+        (",48,1,", ",48,2,", "cannot run this problem"),
         ("1,0,", "one,0,", "alpha is 'one'"),
         ("32,32,16", "31,32,16", "lda is '31', but must be a whole number of at least 32"),
         ("32,32,16", "33,32,16", f"{DEEP.name} cannot run this problem"),

@@ -16,9 +16,18 @@ INSTRUCTIONS = {
     "cdna3-v_mfma_f32_16x16x16_bf16": ("mfma_f32_16x16x16bf16_1k", 64, 4, 4),
     "cdna3-v_mfma_f32_32x32x8_f16": ("mfma_f32_32x32x8f16", 64, 4, 16),
     "cdna3-v_mfma_f32_32x32x8_bf16": ("mfma_f32_32x32x8bf16_1k", 64, 4, 16),
+    "cdna3-v_mfma_f32_16x16x32_fp8_fp8": ("mfma_f32_16x16x32_fp8_fp8", 64, 8, 4),
+    "cdna3-v_mfma_f32_32x32x16_fp8_fp8": ("mfma_f32_32x32x16_fp8_fp8", 64, 8, 16),
+    "cdna3-v_mfma_f32_16x16x4_f32": ("mfma_f32_16x16x4f32", 64, 1, 4),
+    "cdna3-v_mfma_f32_32x32x2_f32": ("mfma_f32_32x32x2f32", 64, 1, 16),
     "rdna3-v_wmma_f32_16x16x16_f16": ("wmma_f32_16x16x16_f16_w32", 32, 16, 8),
     "rdna4-v_wmma_f32_16x16x16_f16": ("wmma_f32_16x16x16_f16_w32_gfx12", 32, 8, 8),
 }
+TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "fp8": ml_dtypes.float8_e4m3fnuz, "f32": np.float32}
+
+
+def operand_type(table):
+    return np.dtype(TYPES[table.rpartition("_")[2]])
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +36,8 @@ def probes(tmp_path_factory):
 
     def build(wave, target):
         calls = [
-            f"PROBE(__builtin_amdgcn_{name}, {inputs}, {outputs})"
-            for name, size, inputs, outputs in INSTRUCTIONS.values()
+            f"PROBE(__builtin_amdgcn_{name}, {operand_type(table).itemsize}, {inputs}, {outputs})"
+            for table, (name, size, inputs, outputs) in INSTRUCTIONS.items()
             if size == wave
         ]
         source = f"#define INSTRUCTIONS {' '.join(calls)}\n{(FIXTURES / 'emulator_probes.hip').read_text()}"
@@ -41,7 +50,7 @@ def probes(tmp_path_factory):
 
 def empty_registers(table):
     _, wave, inputs, outputs = INSTRUCTIONS[table]
-    dtype = ml_dtypes.bfloat16 if table.endswith("bf16") else np.float16
+    dtype = operand_type(table)
     return {
         "A": np.zeros((wave, inputs), dtype),
         "B": np.zeros((wave, inputs), dtype),
@@ -58,18 +67,18 @@ def issue(probes, table, registers):
 def test_registers_filled_by_amds_table_give_the_product(probes, table):
     # Output of AMD's Matrix Instruction Calculator, with the columns matrix, row, col, lane, register and bit_offset.
     tables = public_data("matrix-layouts")
-    places = {name: [] for name in "ABD"}
+    places, bits = {name: [] for name in "ABD"}, 8 * operand_type(table).itemsize
     for entry in csv.DictReader((tables / f"{table}.csv").read_text().splitlines()):
         row, column, lane, register, bit = (int(entry[key]) for key in ("row", "col", "lane", "register", "bit_offset"))
         places[entry["matrix"]].append(
-            (row, column, lane, register if entry["matrix"] == "D" else 2 * register + bit // 16)
+            (row, column, lane, register if entry["matrix"] == "D" else (32 * register + bit) // bits)
         )
 
     rng, registers, matrices = np.random.default_rng(0), empty_registers(table), {}
     for name, entries in places.items():
         rows, columns, lanes, slots = np.array(entries).T
         assert len(entries) == registers[name].size
-        matrices[name] = rng.integers(-20, 20, (rows.max() + 1, columns.max() + 1))
+        matrices[name] = rng.integers(-16, 17, (rows.max() + 1, columns.max() + 1))
         registers[name][lanes, slots] = matrices[name][rows, columns]
     issue(probes, table, registers)
     np.testing.assert_array_equal(

@@ -110,14 +110,14 @@ def test_the_compile_stage_needs_no_gpu(project):
     for target in targets:
         toolchain_or_skip(target)
     shapes = project.write("shapes.csv", "m,n,k,dtype,layout\n1024,1024,1024,bf16,rcr\n64,4096,4096,fp16,rrr\n")
-    project.run("compile", target=",".join(targets), budget=4, shapes=shapes, ops="gemm_universal")
+    project.run("compile", target=",".join(targets), budget=4, shapes=shapes)
     for target in targets:
         binaries = list((project.folder / "store" / target).glob("*/*/binary.json"))
         assert ['"status": "ok"' in path.read_text() for path in binaries] == [True] * 4
     assert {path.name.split("_")[4] for path in project.folder.glob("store/sm_90/*/gemm_*")} == {"tiled", "hopper"}
 
     if not installed_architectures():
-        refused = project.run("daily", target="gfx942", budget=4, shapes=shapes, ops="gemm_universal", status=1)
+        refused = project.run("daily", target="gfx942", budget=4, shapes=shapes, status=1)
         assert "no usable gfx942 GPU" in refused.stderr
 
 

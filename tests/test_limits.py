@@ -83,7 +83,7 @@ def test_too_large_a_budget(project):
         + "".join(f"8,8,8,{d},{a}{b}r\n" for d, a, b in itertools.product(["fp16", "bf16"], "rc", "rc")),
     )
     with pytest.raises(InputError, match="1,600,000 instances, and the limit is 1,000,000"):
-        Plan.make([], {"target": "gfx942", "shapes": "s.csv", "budget": "weekly"})
+        Plan.make([], {"target": "gfx942", "shapes": "s.csv", "budget": "weekly", "ops": "gemm_universal"})
 
 
 def test_a_config_file_is_checked_before_snakemake_reads_it(project):
@@ -93,7 +93,7 @@ def test_a_config_file_is_checked_before_snakemake_reads_it(project):
 
 def test_hostile_names_and_messages_stay_text(project):
     hostile = "-$(touch injected);`touch injected` {x} <b>'\""
-    project.write(f"{hostile}.csv", "m,n,k,dtype,note\n48,64,96,fp16,*/ #error\n8,8,8,fp32,<script>\n")
+    project.write(f"{hostile}.csv", "m,n,k,dtype,note\n48,64,96,fp16,*/ #error\n8,8,8,fp64,<script>\n")
     project.write("config/spaces/gemm_universal.yaml", tiled_space(group_m=[1, 2]))
     project.write(
         "cxx", '#!/bin/sh\nif grep -qs groupm2 -- "$@"; then echo "=error(<script>)"; exit 1; fi\nexec g++ "$@"'
@@ -112,5 +112,6 @@ def test_hostile_names_and_messages_stay_text(project):
 def test_a_result_s_clocks_and_protocol_reach_the_table(project):
     run = new_run("emu-gfx942")
     result = Result("kernel", run.problems[0].key, "ok", 1.0, sensors={"clock_mhz": 1980}, protocol="cold-graph-2")
-    (row,) = csv.DictReader(measurements(run, [{"results": [asdict(result)]}]).to_csv().splitlines())
+    screen = {"instances": [{"name": "kernel", "op": "gemm_streamk"}], "results": [asdict(result)]}
+    (row,) = csv.DictReader(measurements(run, [screen]).to_csv().splitlines())
     assert (row["clock_mhz"], row["temperature_c"], row["protocol"]) == ("1980", "", "cold-graph-2")

@@ -1,5 +1,7 @@
 """Shape files as people save them."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -95,3 +97,43 @@ def test_the_command_prints_each_problem_once(project):
         "7,9,11,1,fp16,crr,1",
     ]
     assert project.call("shapes", second, status=2).stdout == ""
+
+
+def problems_of(tmp_path, text):
+    (tmp_path / "ops.csv").write_text(text)
+    return list(read_shapes([tmp_path / "ops.csv"], "bf16"))
+
+
+def test_a_shape_s_op_is_named_or_follows_from_its_batch_or_epilogue(tmp_path):
+    rows = [",4,8,16,,", ",4,8,16,3,", ",4,8,16,, Bias + GELU", "gemm_streamk,5,8,16,,", "Reduce,4,9,,,", "mine,4,8,,,"]
+    problems = problems_of(tmp_path, "\n".join(["op,m,n,k,batch,epilogue", *rows]))
+    assert list(map(str, problems)) == [
+        "4x8x16 bf16 rcr",
+        "batched_gemm 4x8x16 batch 3 bf16 rcr",
+        "gemm_multi_d 4x8x16 bf16 rcr bias+gelu",
+        "5x8x16 bf16 rcr",
+        "reduce 4x9 bf16",
+        "mine 4x8 bf16",
+    ]
+    assert [Problem.from_key(problem.key) for problem in problems] == problems
+    assert problems_of(tmp_path, "op,m,n\nreduce,4,9") == problems[4:5]
+    assert problems[4].alignment == 2
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (",4,8,16,,bias+gleu", "unknown step 'gleu'. Did you mean 'gelu'?"),
+        (",4,8,16,,add+add+add+add+add", "up to 4 that read a tensor"),
+        (",4,8,16,2,relu", "gemm_multi_d has no size batch"),
+        ("gemm_multi_d,4,8,16,,", "needs an epilogue"),
+        ("grouped_gemm,4,8,16,2,relu", "grouped_gemm has no epilogue"),
+        ("grouped_gemm,4,8,16,1000000000000,", "the limit is 65,536"),
+        ("reduce,4,8,16,,", "reduce has no size k"),
+        ("batched_gemm,4,8,,2,", "k is ''"),
+        ("../x,4,8,16,,", "no op's name"),
+    ],
+)
+def test_a_row_that_its_op_cannot_mean(tmp_path, row, message):
+    with pytest.raises(InputError, match=f"line 2: .*{re.escape(message)}"):
+        problems_of(tmp_path, f"op,m,n,k,batch,epilogue\n{row}")

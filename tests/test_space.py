@@ -140,3 +140,26 @@ conditions = st.recursive(
 def test_a_constraint_means_what_python_would(text):
     found = np.broadcast_to(holds(text, {"a": np.arange(5)[:, None], "b": np.arange(4)}, {}), (5, 4))
     assert found.ravel().tolist() == [eval(text, {"a": a, "b": b}) for a, b in itertools.product(range(5), range(4))]
+
+
+def reductions_in(project, **sections):
+    file = project.write("ck.json", json.dumps({"problem": {}, "tile_config": sections}))
+    flags = ("--op", "reduce", "--target", "gfx942", "--dtype", "fp16", "--layout", "r")
+    return command("enumerate", file, *flags).stdout.split()
+
+
+def test_ck_s_fixed_and_combination_sections_both_count_without_repeats(project):
+    sides = {"tile": (128, 128), "warp_per_block": (4, 1), "warp_tile": (32, 128), "thread_tile": (8, 8)}
+    one = {f"{axis}_{side}": value for axis, values in sides.items() for side, value in zip("mn", values, strict=True)}
+    combination = {axis: {"values": [value]} for axis, value in one.items()} | {
+        "thread_tile_m": {"values": [2, 8, 2, 64]}
+    }
+    names = [f"reduce_fp16_r_{family}_128x128_4x1_32x128_{{}}x8" for family in ("threadwise", "multiblock")]
+
+    def having(*rows):
+        return [name.format(count) for name in names for count in rows]
+
+    assert reductions_in(project, fixed=[one, one]) == having(8)
+    assert reductions_in(project, fixed=[one], combination={axis: {"values": []} for axis in one}) == having(8)
+    assert reductions_in(project, combination=combination) == having(2, 8)  # 64 is larger than the warp tile
+    assert reductions_in(project, fixed=[one, one | {"thread_tile_m": 4}], combination=combination) == having(2, 4, 8)

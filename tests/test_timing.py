@@ -29,7 +29,7 @@ KERNELS = [tiled_instance(VARIANT, group_m=group) for group in range(1, 11)]
 def run_with(project):
     project.write("shapes.csv", "m,n,k,dtype\n1024,1024,256,fp16\n")
     return lambda name="first", retime=False, **settings: new_run(
-        "gfx942", name, shapes="shapes.csv", retime=retime, benchmark=settings
+        "gfx942", name, ops="gemm_universal", shapes="shapes.csv", retime=retime, benchmark=settings
     )
 
 

@@ -31,7 +31,7 @@ from tiletune.space.enumeration import enumerate_pools
 from tiletune.space.reading import parse_space, read_space
 from tiletune.targets import Target, find_target
 from tiletune.targets.host import default_target
-from tiletune.workload import split_problems, wanted_problems
+from tiletune.workload import split_problems, wanted_problems, within_spaces
 
 CONFIG_FILE = "config/config.yaml"
 _PASSED_ON = ("seed", "max_instances", "search", "store", "retime", "merge", "library")
@@ -71,6 +71,9 @@ class Config:
         ops = self._ops()
         tuned, skipped = self._workload(target, ops)
         spaces = {op: self._space(op) for op in ops if OPS[op].serves in {problem.op for problem in tuned}}
+        if "shapes" not in self.values:
+            tuned, unfit = within_spaces(tuned, spaces, target)
+            skipped += unfit
         feasible = sum(map(len, enumerate_pools(spaces, tuned, target)))
         tier, budget = self._budget(target)
         budget, given = feasible if budget is None else min(budget, feasible), {}
@@ -169,10 +172,10 @@ class Config:
     def _weights(self, ops: Iterable[str]) -> dict[str, float]:
         path = local_or_packaged(self.values["op_weights"])
         weights = check(read_settings(path), "op_weights", path)["weights"]
-        for op in set(ops) - weights.keys() - self.op_folders.keys():
+        if lacking := [op for op in ops if op not in weights and op not in self.op_folders]:
             raise InputError(
-                f"{path}: 'weights' has no entry for the op {op!r}, only for {', '.join(weights) or 'none'}. "
-                "Add one, or leave the op out of 'ops'."
+                f"{path}: 'weights' has no entry for {', '.join(map(repr, lacking))}, only for "
+                f"{', '.join(weights) or 'none'}. Give each op a weight, or leave it out of 'ops'."
             )
         return {op: weights.get(op, statistics.fmean(weights.values() or [1])) for op in ops}
 

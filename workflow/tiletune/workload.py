@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from tiletune.errors import InputError, nearest_name
+from tiletune.files import Json
 from tiletune.formats.limits import MOST_TUNED_PROBLEMS
 from tiletune.formats.op_folder import OpFolder
 from tiletune.formats.shapes import read_shapes
 from tiletune.ops import OPS
 from tiletune.paths import local_or_packaged
 from tiletune.problem import Problem
+from tiletune.space.enumeration import EmptySpaceError, enumerate_variant
 from tiletune.targets import Target
 
 _MAX_EMULATED_FLOPS = 2**31
@@ -49,6 +51,20 @@ def split_problems(
     if len(tuned) > MOST_TUNED_PROBLEMS:
         raise InputError(f"{origin}: {len(tuned):,} problems, and the limit for one run is {MOST_TUNED_PROBLEMS:,}.")
     return tuned, skipped
+
+
+def within_spaces(tuned: dict[Problem, int], spaces: Json, target: Target) -> tuple[dict[Problem, int], list[str]]:
+    """A user's space need not suit every type of the default shapes. One that suits none stays an error."""
+    causes = {}
+    for variant in {problem.variant for problem in tuned if problem.op in spaces}:
+        try:
+            enumerate_variant(spaces[variant.op], variant, target)
+        except EmptySpaceError as error:
+            causes[variant] = error
+    workable = {problem.op for problem in tuned if problem.variant not in causes}
+    unfit = [problem for problem in tuned if problem.variant in causes and problem.op in workable]
+    kept = {problem: calls for problem, calls in tuned.items() if problem not in unfit}
+    return kept, [f"{problem}: {causes[problem.variant]}" for problem in unfit]
 
 
 def why_not_tuned(problem: Problem, ops: Sequence[str], target: Target) -> str | None:

@@ -74,4 +74,4 @@ def _fastest(run: Run, records: History, problem: Problem) -> list[Instance]:
     ranked.sort()
     # Where two ops compete, the best of each takes part, so that the report can compare them.
     best_of_op = {instance.op: instance for _, instance in reversed(ranked)}
-    return [*(instance for _, instance in ranked[: run.policy.finalists]), *best_of_op.values()]
+    return list(dict.fromkeys([*(instance for _, instance in ranked[: run.policy.finalists]), *best_of_op.values()]))

@@ -20,6 +20,10 @@ from tiletune.targets import Target
 FIXED_BUT = "is fixed, but"
 
 
+class EmptySpaceError(InputError):
+    pass
+
+
 class _Section:
     """One family's part of a space, for one variant on one target."""
 
@@ -113,7 +117,7 @@ def enumerate_variant(space: Json, variant: Variant, target: Target) -> tuple[li
     pools = [pool for section in sections if (pool := section.pool())]
     if not pools:
         causes = "; ".join(section.emptied for section in sections)
-        raise InputError(
+        raise EmptySpaceError(
             f"{space['file']}: no instance for {variant.dtype} {variant.layout} on {target.name}: {causes}."
         )
     return pools, [line for section in sections for line in section.account]
