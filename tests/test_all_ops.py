@@ -79,6 +79,10 @@ def test_the_override_file_holds_batches_and_8_bit_rows(tuned, tmp_path):
         assert len(text.splitlines()) == 2 + 10
         (tmp_path / "pins.csv").write_text(text)
         assert "no row is faulty" in tuned.call("overrides", "--check", tmp_path / "pins.csv").stderr
+    assert ",56,40,3,64," in text
+    (tmp_path / "pins.csv").write_text(text.replace(",56,40,3,64,", ",56,40,1,64,"))
+    Library.load(tuned.library).set_overrides(tmp_path / "pins.csv")
+    Library.load(tuned.library).set_overrides(None)
 
 
 def test_8_bit_matrices_with_scales(library):
@@ -117,6 +121,13 @@ def test_an_epilogue(library):
     np.testing.assert_array_equal(found, np.maximum(a.astype(float) @ b.astype(float) + bias, 0) * factor)
 
 
+@pytest.mark.parametrize("gate", ["relu", "gelu", "silu"])
+def test_a_gate_passes_infinity_and_nan(library, gate):
+    zeros, bias = np.zeros((8, 8), BF16), np.array([np.inf, np.nan, 2.0**100, -(2.0**100), 0, 0, 0, 0], BF16)
+    found = library.gemm_multi_d(zeros, zeros, [("bias", bias), gate])
+    np.testing.assert_array_equal(found[0, :4].astype(float), [np.inf, np.nan, 2.0**100, 0])
+
+
 @pytest.mark.parametrize(("shape", "dims"), [((5, 2000), 1), ((3, 7, 8), 2), ((3, 7, 9), 1), ((2, 3, 5, 16), 2)])
 def test_reductions(library, shape, dims):
     (x,) = whole(np.float16, shape)
@@ -149,6 +160,11 @@ def test_a_wrong_call_says_what_is_wrong(library):
         (lambda: library.reduce(half, "summ"), ValueError, "Did you mean 'sum'"),
         (lambda: library.reduce(half, "sum", dims=2), ValueError, "keep one dimension"),
         (lambda: library.reduce(half.T, "sum"), ValueError, "contiguous"),
+        (
+            lambda: library.call("reduce", half.reshape(2, 4, 8), np.empty((4, 2), "f"), *[None] * 4),
+            ValueError,
+            "no re",
+        ),
         (lambda: library.call("softmax", a, a), ValueError, "softmax kernels for no type"),
     ]:
         with pytest.raises(error, match=message):

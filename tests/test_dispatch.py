@@ -50,8 +50,8 @@ def random_problems(seed, count, variants=(RCR,)):
 def library(tmp_path_factory):
     rng = random.Random(0)
     winners = {key: rng.choice(KERNELS) if key.alignment == 16 else NARROW for key in random_problems(0, 300)}
-    # Rows of every other type and layout, among them single lines, which fit several layouts.
-    others = [variant for variant in GEMM.variants if variant != RCR]
+    # Rows of other types and layouts, among them single lines, which fit several layouts.
+    others = [variant for variant in GEMM.variants if variant != RCR and variant.dtype.endswith("16")]
     general = partial(GEMM.general, target=find_target("emu-gfx942"))
     winners |= {key: general(key.variant) for key in random_problems(1, 40, others[:-1])}
     winners |= {

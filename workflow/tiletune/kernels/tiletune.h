@@ -34,6 +34,7 @@ typedef enum {
  *   grouped_gemm     A, a B for each group, C, D, ends    alpha, beta
  *   reduce           X, sum, mean, mean_square, min, max  none
  *
+ * A reduction that is not wanted has a tensor of all zeros.
  * A GEMM in fp8 or bf8 may end with two more tensors: A's and B's scale factors. */
 TILETUNE_EXPORT const tiletune_launcher* tiletune_select(const char* op, const tiletune_args* args);
 

@@ -16,8 +16,8 @@ struct Geometry {
     // HIP counts the threads along one dimension in 32 bits, and CUDA the blocks along y and z in 16.
     bool can_launch() const {
         for (int side = 0; side < 3; ++side)
-            if (grid[side] < 1 || block[side] < 1 || block[side] > 1024 || grid[side] > (side ? 65535 : INT32_MAX) ||
-                grid[side] * block[side] > UINT32_MAX)
+            if (grid[side] < 1 || block[side] < 1 || block[side] > (side < 2 ? 1024 : 64) ||
+                grid[side] > (side ? 65535 : INT32_MAX) || grid[side] * block[side] > UINT32_MAX)
                 return false;
         return block[0] * block[1] * block[2] <= 1024 && shared_bytes >= 0 && shared_bytes <= TILETUNE_SHARED_BYTES;
     }
@@ -34,7 +34,8 @@ class Kernel : public Launcher {
 public:
     static bool supports(const tiletune_args& args) {
         const typename Config::Problem p(args);
-        return p.fits && Config::supports(p.sizes) && Config::geometry(p.sizes).can_launch();
+        return p.fits && can_index(Config::kernel, args) && Config::supports(p.sizes) &&
+               Config::geometry(p.sizes).can_launch();
     }
 
     Kernel(const tiletune_args& args, Scratch&)
@@ -48,6 +49,15 @@ public:
     }
 
 private:
+    // A kernel that takes its sizes in 32 bits will count elements in them too.
+    template <class... Parameters>
+    static bool can_index(void (*)(Parameters...), const tiletune_args& args) {
+        constexpr bool narrow = ((std::is_integral_v<Parameters> && sizeof(Parameters) < 8) || ...);
+        for (int place = 0; narrow && place < args.tensor_count; ++place)
+            if (contiguous_elements(args.tensors[place]) > INT32_MAX) return false;
+        return true;
+    }
+
     // The kernel chooses its own types for pointers, scalars and sizes.
     template <class... Parameters, class... Given>
     bool launch(void (*kernel)(Parameters...), hipStream_t stream, Given... given) const {

@@ -28,13 +28,13 @@ public:
     const std::string& solution() const { return cells_.at("solution_index"); }
 
     // The same call in our row-major terms, where A and B change places, as do M and N. No address is ever read.
-    tiletune_args call() const {
+    tiletune_args call(bool stacked) const {
         const int64_t m = whole("m"), n = whole("n"), k = whole("k");
         if (type("compute_type") != TILETUNE_FP32) throw fault("compute_type", "every kernel computes in f32_r");
         const tiletune_dtype input = type("input_type");
-        const tiletune_tensor d = batched(matrix(type("output_type"), n, m, false, "ldc"), "stride_c");
-        const tiletune_tensor a = batched(matrix(input, n, k, transposed("transb"), "ldb"), "stride_b");
-        const tiletune_tensor b = batched(matrix(input, k, m, transposed("transa"), "lda"), "stride_a");
+        const tiletune_tensor d = batched(matrix(type("output_type"), n, m, false, "ldc"), "stride_c", stacked);
+        const tiletune_tensor a = batched(matrix(input, n, k, transposed("transb"), "ldb"), "stride_b", stacked);
+        const tiletune_tensor b = batched(matrix(input, k, m, transposed("transa"), "lda"), "stride_a", stacked);
         return {TILETUNE_ABI_VERSION, 4, 2, {a, b, d, d}, {real("alpha"), real("beta")}};
     }
 
@@ -77,10 +77,10 @@ private:
     }
 
     // Without a column for its stride, a batch is packed.
-    tiletune_tensor batched(const tiletune_tensor& one, const char* column) const {
+    tiletune_tensor batched(const tiletune_tensor& one, const char* column, bool stacked) const {
         const uint64_t packed = std::max(uint64_t(one.size[0]) * one.stride[0], uint64_t(one.size[1]) * one.stride[1]);
         const int64_t batch = whole("batch_count"), stride = cells_.count(column) ? whole(column, 0) : packed;
-        if (batch == 1) return one;
+        if (batch == 1 && !stacked) return one;
         return {nullptr, one.dtype, 3, {batch, one.size[0], one.size[1]}, {stride, one.stride[0], one.stride[1]}};
     }
 

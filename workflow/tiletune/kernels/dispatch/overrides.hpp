@@ -149,10 +149,13 @@ private:
 
     // The key comes from the code that reads a real call's, so the two cannot differ.
     void pin(const OverrideRow& row) {
-        const tiletune_args args = row.call();
+        const tiletune_args single = row.call(false), stacked = row.call(true);  // a batch of one may mean either
         const Kernel& kernel = kernel_named(row.solution());
         Key key;
-        if (!catalog_.variants[kernel.variant].read_key(args, key) || !kernel.launcher->supports(&args))
+        const auto runs = [&](const tiletune_args& args) {
+            return catalog_.variants[kernel.variant].read_key(args, key) && kernel.launcher->supports(&args);
+        };
+        if (!runs(single) && !runs(stacked))
             throw csv::Fault{std::string(kernel.launcher->name) + " cannot run this problem"};
         if (const Kernel* replaced = pins->set(key, kernel); replaced && replaced != &kernel)
             say(std::string("this row replaces an earlier one's ") + replaced->launcher->name);

@@ -91,8 +91,8 @@ struct Steps {
                 const float linear = gelu ? -1.5957691216f : -1, cubic = gelu ? -0.0713548163f : 0;
 #pragma unroll
                 for (int i = 0; i < N; ++i) {
-                    const float x = values[i];
-                    values[i] = __fdividef(x, 1 + __expf(x * (linear + cubic * x * x)));
+                    const float x = values[i], square = fminf(x * x, 0x1p100f);  // SiLU's zero times infinity is NaN
+                    values[i] = __fdividef(x, 1 + __expf(x * (linear + cubic * square)));
                 }
             }
         }

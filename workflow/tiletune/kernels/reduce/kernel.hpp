@@ -24,13 +24,13 @@ public:
     static bool supports(const tiletune_args& args) {
         const Problem p(args);
         return Problem::fits(args) && p.n % vector == 0 && p.alignment() >= int(alignof(Elements)) &&
-               ceil_div(p.m, tile_m) <= 1 << 30;
+               ceil_div(p.m, tile_m) <= 1 << 30 && (most_blocks || ceil_div(p.n, tile_n) <= most_steps);
     }
 
     Reduction(const tiletune_args& args, Scratch& scratch)
         : p_(args),
           row_tiles_(int(ceil_div(p_.m, tile_m))),
-          slices_(int(greater<int64_t>(1, lesser<int64_t>(most_blocks / row_tiles_, ceil_div(p_.n, tile_n))))),
+          slices_(slices_for(row_tiles_, ceil_div(p_.n, tile_n))),
           arrivals_(scratch.counters()),
           partials_(scratch.take<Totals>(slices_ > 1 ? p_.m * slices_ : 0)) {}
 
@@ -70,12 +70,19 @@ private:
                          loads = tile_n / waves_n / lanes_n / vector;  // of one thread
     static constexpr int most_blocks = Config::units * Config::blocks_per_cu;
 
+    static constexpr int most_steps = 4096;  // a longer running sum of numbers of one sign would drift
+
     using Elements = Pack<T, vector>;
 
     struct Shared {
         Totals of_waves[waves_n > 1 ? tile_m : 1][waves_n];
         bool is_last;
     };
+
+    static int slices_for(int row_tiles, int64_t steps) {
+        if (!most_blocks || row_tiles > int(TILETUNE_COUNTER_BYTES / sizeof(unsigned))) return 1;
+        return int(greater(ceil_div(steps, most_steps), lesser<int64_t>(most_blocks / row_tiles, steps)));
+    }
 
     static TILETUNE_DEVICE Shared& shared() { return *reinterpret_cast<Shared*>(platform::shared_memory()); }
     static TILETUNE_DEVICE int lane() { return threadIdx.x % Config::wave_size; }

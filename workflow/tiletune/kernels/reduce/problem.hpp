@@ -16,12 +16,12 @@ struct Problem {
     using T = Element;
 
     const T* x;
+    int kept = 0;
     int64_t m = 0, n = 0, pitch = 0;
     float* outputs[results] = {};
 
     explicit Problem(const tiletune_args& args) : x(static_cast<const T*>(args.tensors[0].data)) {
         const tiletune_tensor& input = args.tensors[0];
-        int kept = 0;
         for (int result = 0; result < results; ++result) {
             const tiletune_tensor& output = args.tensors[1 + result];
             if (output.rank) outputs[result] = static_cast<float*>(output.data), kept = output.rank;
@@ -37,12 +37,8 @@ struct Problem {
         const tiletune_tensor& input = args.tensors[0];
         if (args.tensor_count != 1 + results || args.scalar_count != 0 || input.dtype != dtype_of<T>) return false;
         const Problem p(args);
-        for (int result = 0; result < results; ++result) {
-            const tiletune_tensor& output = args.tensors[1 + result];
-            if (output.rank &&
-                (output.dtype != TILETUNE_FP32 || contiguous_elements(output) != p.m || uintptr_t(output.data) % 4))
-                return false;
-        }
+        for (int result = 0; result < results && p.m > 0; ++result)
+            if (!p.can_fill(args.tensors[1 + result], input)) return false;
         return p.m > 0 && p.alignment() >= int(sizeof(T));
     }
 
@@ -55,6 +51,14 @@ struct Problem {
 
     // The bytes, up to 16, that every row starts and ends on.
     int alignment() const { return power_of_two_in(uintptr_t(x) | (pitch | n) * sizeof(T), 16); }
+
+private:
+    bool can_fill(const tiletune_tensor& output, const tiletune_tensor& input) const {
+        if (output.rank != kept) return output.rank == 0 && !output.data;
+        for (int dimension = 0; dimension < kept; ++dimension)
+            if (output.size[dimension] != input.size[dimension]) return false;
+        return output.dtype == TILETUNE_FP32 && contiguous_elements(output) && uintptr_t(output.data) % 4 == 0;
+    }
 };
 
 }  // namespace tiletune::reduce

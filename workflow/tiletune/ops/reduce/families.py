@@ -11,6 +11,7 @@ from tiletune.problem import DTYPE_BYTES, Problem, Variant
 from tiletune.targets import Target
 
 _LOAD_SECONDS = 7e-7  # until a load from main memory answers
+_MOST_STEPS = 4096  # of one workgroup, as in kernels/reduce/kernel.hpp
 _RESIDENT_THREADS = 2048  # on one compute unit
 
 
@@ -57,7 +58,9 @@ def estimate(p: Points, target: Target, problem: Problem) -> Any:
     """A kernel waits for the memory, for one load after another, or for the units that its padded tiles keep busy."""
     units, threads, load_bytes = target.compute_units, _threads(p, target), p.thread_tile_n * DTYPE_BYTES[problem.dtype]
     row_tiles, all_steps = ceil_div(problem.m, p.tile_m) * 1.0, ceil_div(problem.n, p.tile_n)
-    slices = np.clip(units * getattr(p, "blocks_per_cu", 0) // row_tiles, 1, all_steps)
+    slices = 1
+    if hasattr(p, "blocks_per_cu"):
+        slices = np.clip(units * p.blocks_per_cu // row_tiles, ceil_div(all_steps, _MOST_STEPS), all_steps)
     blocks, steps = row_tiles * slices, ceil_div(all_steps, slices)
 
     resident = np.minimum(_RESIDENT_THREADS, target.workgroup_registers // _registers(p, target, problem.dtype))
@@ -69,7 +72,8 @@ def estimate(p: Points, target: Target, problem: Problem) -> Any:
     working = ceil_div(blocks, units) * block_bytes * units / (2 * target.peak_bandwidth)
     reading = problem.m * problem.n * DTYPE_BYTES[problem.dtype] / target.peak_bandwidth
 
-    supported = (problem.n % p.thread_tile_n == 0) & (np.minimum(load_bytes, 16) <= problem.alignment)
+    aligned = (problem.n % p.thread_tile_n == 0) & (np.minimum(load_bytes, 16) <= problem.alignment)
+    supported = aligned & (steps <= _MOST_STEPS)
     return np.where(supported, LAUNCH_SECONDS + np.maximum(np.maximum(waiting, working), reading), np.inf)
 
 
