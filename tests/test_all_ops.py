@@ -115,6 +115,13 @@ def test_a_preshuffled_b_of_either_layout(library, k):
         assert_equal(library.gemm_preshuffle(a, library.preshuffle(stored)), a, b)
 
 
+def test_any_op_takes_its_c_arguments_and_c_may_be_d(library):
+    a, b, d = whole(BF16, (9, 24), (24, 16), (9, 16))
+    exact = 2 * a.astype(float) @ b.astype(float) - d
+    library.call("gemm_universal", a, b, d, d, 2, -1)
+    np.testing.assert_array_equal(d, exact)
+
+
 def test_an_epilogue(library):
     a, b, bias, factor = whole(BF16, (17, 24), (24, 40), 40, (17, 40))
     found = library.gemm_multi_d(a, b, [("bias", bias), "relu", ("multiply", factor)])
@@ -155,7 +162,10 @@ def test_a_wrong_call_says_what_is_wrong(library):
         (lambda: library.gemm_multi_d(a, a, ["gleu"]), ValueError, "Did you mean 'gelu'"),
         (lambda: library.gemm_multi_d(a, a, ["bias"]), ValueError, "takes a tensor"),
         (lambda: library.gemm_multi_d(a, a, [("add", vector)]), ValueError, "has 1 dimensions"),
-        (lambda: library.gemm_preshuffle(a, stack), ValueError, "preshuffle made"),
+        (lambda: library.gemm_preshuffle(a, stack), TypeError, "preshuffle made"),
+        (lambda: library.gemm_preshuffle(a, (stack, 8)), ValueError, "preshuffle made"),
+        (lambda: library.gemm_preshuffle(a, library.preshuffle(a[:7])), ValueError, "cannot multiply"),
+        (lambda: library.call("gemm_universal", a, a.T, None, a, 1, 0), ValueError, "overlap"),
         (lambda: library.reduce(a, "sum"), ValueError, "reduce kernels only for fp16"),
         (lambda: library.reduce(half, "summ"), ValueError, "Did you mean 'sum'"),
         (lambda: library.reduce(half, "sum", dims=2), ValueError, "keep one dimension"),

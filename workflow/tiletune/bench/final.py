@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 
 from tiletune.bench.device import TooLargeError
@@ -12,12 +13,14 @@ from tiletune.bench.heats import Heats
 from tiletune.bench.methods import Effort
 from tiletune.bench.supervisor import Supervisor
 from tiletune.errors import InputError
+from tiletune.failures import repro_command
 from tiletune.files import Json
 from tiletune.library.contest import verified_rows, why_stale, winner
 from tiletune.library.logic import Logic, Row
 from tiletune.ops import OPS, served
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
+from tiletune.store import is_failure
 
 _SURVEY = Effort(samples=3)
 
@@ -130,10 +133,13 @@ class Final:
     def _require_general_kernels(self) -> None:
         for instance in self._generals:
             if instance.name in self._heats.barred:
-                folder = self._run.store.folder(self._run.build_of(instance), instance.name)
-                failure = next((item for item in self._heats.failures if item["kernel"] == instance.name), None)
+                build = self._run.build_of(instance)
+                stored = map(asdict, self._run.store.results(build, instance.name))
+                results = [*self._heats.failures, *(result for result in stored if is_failure(result["status"]))]
+                failure = next((result for result in results if result["kernel"] == instance.name), None)
                 cause = f"{failure['status']}: {failure['detail']}" if failure else "as it did before"
                 raise InputError(
-                    f"a general kernel fails on {self._heats.device} ({cause}), so no library is made. Its results "
-                    f"are in {folder}; to try it again, delete that folder and run with -R validate."
+                    f"a general kernel fails on {self._heats.device} ({cause}), so no library is made. To replay it: "
+                    f"{repro_command(self._run, instance.name)}. To try it again unchanged, delete "
+                    f"{self._run.store.folder(build, instance.name)} and run with -R validate."
                 )

@@ -21,7 +21,7 @@ from tiletune.errors import InputError
 from tiletune.formats.overrides import BLAS_OPS, override_lines
 from tiletune.formats.shapes import read_shapes
 from tiletune.library.diff import diff
-from tiletune.library.logic import Logic, read_library
+from tiletune.library.logic import LOGIC_FILE, Logic, read_library
 from tiletune.library.manifest import read_manifest
 from tiletune.library.versions import Versions
 from tiletune.paths import library_link, local_or_packaged
@@ -125,5 +125,6 @@ def rollback(
         left = versions.link.resolve()
         entry = versions.roll_back(versions.earlier(run))
         after = read_library(versions.link)
-    print(diff(Logic.read_or_empty(left, after.target), after, {}), end="")
+    before = read_library(left) if (left / LOGIC_FILE).exists() else Logic(after.target)
+    print(diff(before, after, {}), end="")
     say(f"{versions.link} is now the library of the run {entry['run']}.")

@@ -75,7 +75,8 @@ def _run_for(kernel: str, target: str | None, name: str | None) -> Run:
             if name:
                 raise InputError(f"--run: {path} is damaged, or from another version of tiletune.") from None
             continue
-        if name or any(kernel in os.listdir(earlier.store.folder(build)) for build in earlier.store.builds()):
+        builds = set(earlier.store.builds()) & set(earlier.builds.values())
+        if name or any(kernel in os.listdir(earlier.store.folder(build)) for build in builds):
             return start_run(earlier.name, earlier.target, earlier.settings)
     if name:
         raise InputError(f"--run: there is no results/{name}/{target or '<target>'}/run.json.")

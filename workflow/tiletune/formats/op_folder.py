@@ -19,6 +19,7 @@ from tiletune.formats.text import read_text
 from tiletune.ops import BUILT_IN
 from tiletune.ops.declared import FAMILY, DeclaredOp
 from tiletune.ops.declared.reference import FUNCTION
+from tiletune.ops.declared.source import with_own_headers
 from tiletune.ops.vocabulary import NAMES, names_for, words_for
 from tiletune.problem import Problem
 from tiletune.targets import DEFAULT_EMULATOR, TARGETS, Target
@@ -85,7 +86,7 @@ def _definition(stated: Json, folder: Path) -> Json:
         },
         "probes": [_sizes(probe, sizes, f"probes[{index}]") for index, probe in enumerate(stated["probes"])],
         "flops": str(stated["flops"]),
-        "kernel": read_text(folder / stated["kernel"]),
+        "kernel": with_own_headers(folder / stated["kernel"], f"{stated['name']}.hip"),
         "reference": _reference(folder / stated["reference"]) | {"tolerance": stated["tolerance"]},
     }
 

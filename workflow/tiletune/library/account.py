@@ -1,6 +1,6 @@
 """What a daily merge changes, and why."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from tiletune.files import Json
 from tiletune.library.contest import has_regressed, why_stale
@@ -13,7 +13,8 @@ from tiletune.run import Run
 
 class Account:
     def __init__(self, run: Run, before: Logic, final: Json) -> None:
-        self._before, self._winners = before, merged_logic(run, before, final)
+        self._before = replace(before, rows=before.rows | before.outdated)
+        self._winners = merged_logic(run, before, final)
         pruning = "prune_loss" in run.settings["merge"]
         self.after = pruned(run, before, self._winners, final) if pruning else self._winners
         rows = sorted(before.rows.items())
@@ -55,6 +56,8 @@ class Account:
             return f"REGRESSION, {self._regression(problem)}"
         if problem in self._failed:
             return "its kernel has failed"
+        if problem in self._before.outdated:
+            return "its op has changed"
         if new is None or new == old:
             return None
         if problem in self.stale:

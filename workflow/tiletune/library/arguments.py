@@ -18,7 +18,7 @@ class Arguments:
         self.arrays, self._types = arrays_for(*(array for array in given if array is not None)), array_types(fnuz)
         self.device = self.arrays.device_of(given[0])
         self.tensors: list[abi.Tensor] = []
-        self._outputs: list[abi.Tensor] = []
+        self._outputs: list[tuple[str, abi.Tensor, Sequence[int]]] = []
 
     def dtype_of(self, array: Any, name: str) -> str:
         if (dtype := _type_name(array.dtype)) not in self._types:
@@ -47,16 +47,23 @@ class Arguments:
         """Returns it, or a new one in place of None."""
         out = self.arrays.empty(shape, dtype) if out is None else out
         self.add(out, "out", shape, dtype)
-        if self.arrays.is_read_only(out):
-            raise ValueError("out is read-only")
-        self._outputs.append(self.tensors[-1])
+        self.mark_written(out, "out")
         return out
+
+    def mark_written(self, array: Any, name: str, in_place: Sequence[int] = ()) -> None:
+        """For the array that was added last. It may be the very same as the inputs at `in_place`."""
+        if self.arrays.is_read_only(array):
+            raise ValueError(f"{name} is read-only")
+        self._outputs.append((name, self.tensors[-1], in_place))
 
     def block(self, scalars: Sequence[float]) -> abi.Args:
         if len(self.tensors) > abi.MOST_TENSORS or len(scalars) > abi.MOST_SCALARS:
             raise ValueError(f"a call has up to {abi.MOST_TENSORS} tensors and {abi.MOST_SCALARS} scalars")
-        if any(each is not output and _overlap(output, each) for output in self._outputs for each in self.tensors):
-            raise ValueError("out must not overlap an input")
+        for name, output, in_place in self._outputs:
+            for place, other in enumerate(self.tensors):
+                allowed = other is output or (place in in_place and bytes(other) == bytes(output))
+                if not allowed and _overlap(output, other):
+                    raise ValueError(f"{name} must not overlap an input or another output")
         return abi.args(self.tensors, scalars)
 
 

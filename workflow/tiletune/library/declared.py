@@ -5,6 +5,7 @@ from tiletune.files import Json, digest
 from tiletune.ops import BUILT_IN, OPS
 from tiletune.ops.declared import DeclaredOp
 from tiletune.problem import Instance
+from tiletune.targets import Target
 
 
 def op_entry(definition: Json) -> Json:
@@ -18,14 +19,13 @@ def carried_ops(document: Json) -> Json:
     return {name: entry["definition"] for name, entry in document.get("ops", {}).items()}
 
 
-def still_exists(kernel: Instance, carried: Json) -> bool:
-    """Whether a kernel of the carried definitions is one of today's too, for the same arguments."""
+def successor(kernel: Instance, carried: Json, target: Target) -> Instance | None:
+    """What stands in today for a kernel of the carried definitions. Nothing does if its op takes other arguments."""
     if not isinstance(op := OPS[kernel.op], DeclaredOp):
-        return True
-    axes = op.families[kernel.family].axes
-    return (
-        op.interface == DeclaredOp(carried[op.name]).interface
-        and kernel.dtype in op.dtypes
-        and kernel == op.families[kernel.family].instance(kernel.variant, kernel.parameters)
-        and all(axis.allows(kernel.parameters.get(axis.name, axis.default)) for axis in axes)
-    )
+        return kernel
+    if op.interface != DeclaredOp(carried[op.name]).interface or kernel.dtype not in op.dtypes:
+        return None
+    family = op.families[kernel.family]
+    allowed = all(axis.allows(kernel.parameters.get(axis.name, axis.default)) for axis in family.axes)
+    exists = allowed and kernel == family.instance(kernel.variant, kernel.parameters)
+    return kernel if exists else op.general(kernel.variant, target)

@@ -1,7 +1,7 @@
 """Selects a call's kernel in a loaded library, and queues it with a workspace."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tiletune import abi
@@ -12,16 +12,19 @@ _ALIGNMENT = 256
 
 
 class Launches:
-    def __init__(self, dispatcher: abi.Dispatcher, target: str, served: Collection[tuple[str, str]]) -> None:
-        """`served` holds the ops and types that the library has kernels for."""
-        self._dispatcher, self._target, self._served = dispatcher, target, served
+    def __init__(self, dispatcher: abi.Dispatcher, target: str, signatures: Mapping[str, Any]) -> None:
+        """`signatures` are the manifest's, of each op that the library has kernels for."""
+        self._dispatcher, self._target, self._signatures = dispatcher, target, signatures
         self._workspaces: dict[tuple[object, int, int], list[Any]] = {}
         self._in_graphs: list[Any] = []
+
+    def signature(self, op: str) -> Any:
+        return self._signatures.get(op, {"dtypes": [], "outputs": [], "in_place": []})
 
     def select(self, op: str, block: abi.Args, demands: str) -> abi.Launcher:
         if (kernel := self._dispatcher.select(op, block)) is not None:
             return kernel
-        dtypes = sorted(dtype for name, dtype in self._served if name == op)
+        dtypes = self.signature(op)["dtypes"]
         if not any(abi.DTYPE_CODES[dtype] == tensor.dtype for dtype in dtypes for tensor in block.tensors[:1]):
             offered = f"only for {', '.join(dtypes)}" if dtypes else "for no type"
             raise ValueError(f"this library has {op} kernels {offered}. Tune a problem of this op and type.")

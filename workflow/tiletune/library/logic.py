@@ -10,7 +10,7 @@ from tiletune.errors import InputError
 from tiletune.files import FORMAT_VERSION, Json, without_version
 from tiletune.formats.documents import encoded, read_document
 from tiletune.formats.schemas import check
-from tiletune.library.declared import carried_ops, op_entry, still_exists
+from tiletune.library.declared import carried_ops, op_entry, successor
 from tiletune.matching.table import DEFAULT_DISTANCE, parse_distance
 from tiletune.ops import OPS, checked_instance, declare, definitions, family_of, served
 from tiletune.problem import PLAIN_OP, Instance, Problem, Variant
@@ -44,6 +44,7 @@ class Logic:
     rows: dict[Problem, Row] = field(default_factory=dict)
     distance: str = DEFAULT_DISTANCE
     ops: Json = field(default_factory=definitions, compare=False)  # the definitions of users' ops
+    outdated: dict[Problem, Row] = field(default_factory=dict, compare=False)  # as they were before an op's edit
 
     def kernels(self) -> list[Instance]:
         return sorted({row.kernel for row in self.rows.values()})
@@ -88,18 +89,20 @@ class Logic:
 
     @staticmethod
     def read_or_empty(folder: Path, target: Target) -> "Logic":
-        """For a run, whose own definitions of ops replace the library's. Kernels that those rule out are dropped."""
+        """For a run, whose own definitions of ops replace the library's."""
         if not (folder / LOGIC_FILE).exists():
             return Logic(target)
         current, logic = definitions(), Logic.read(folder / LOGIC_FILE)
         declare(current)
-        exists = partial(still_exists, carried=logic.ops)
-        rows = {
-            problem: replace(row, challengers=tuple(filter(exists, row.challengers)))
-            for problem, row in logic.rows.items()
-            if exists(row.kernel)
-        }
-        return Logic(logic.target, rows, logic.distance)
+        today = partial(successor, carried=logic.ops, target=target)
+        rows, outdated = {}, {}
+        for problem, row in logic.rows.items():
+            if (kernel := today(row.kernel)) != row.kernel:
+                outdated[problem] = row
+            if kernel:
+                challengers = tuple(each for each in row.challengers if today(each) == each)
+                rows[problem] = replace(row, kernel=kernel, challengers=challengers)
+        return Logic(logic.target, rows, logic.distance, outdated=outdated)
 
 
 def is_ours(document: Any) -> bool:

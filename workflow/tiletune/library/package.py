@@ -15,9 +15,10 @@ from tiletune.library.dispatch import TEMPLATES, catalog_source
 from tiletune.library.logic import LOGIC_FILE, Logic
 from tiletune.library.manifest import MANIFEST_FILE, SHARED_OBJECT, solution_indices
 from tiletune.library.parts import Part, recipe_of, with_headers
-from tiletune.ops import served
+from tiletune.ops import OPS, served
 from tiletune.paths import KERNELS
 from tiletune.problem import Instance
+from tiletune.targets import Target
 
 _C_HEADERS = ("tiletune.h", "tiletune_launcher.h")
 _ENTRY_POINTS = KERNELS / "dispatch/library.cpp"
@@ -52,11 +53,23 @@ def _manifest(toolchain: Toolchain, parts: Mapping[Instance, Part]) -> Json:
     return {
         "target": toolchain.target.name,
         "build": digest(builds),
-        "ops": {op: sorted({each.dtype for each in parts if served(each).op == op}) for op in ops},
+        "ops": {op: _signature([each for each in parts if served(each).op == op], toolchain.target) for op in ops},
         "kernels": {name: {"solution_index": indices[name], "build": build} for name, build in builds.items()},
         "builds": {part.build: part.recipe for _, part in sorted(parts.items())},
         "dispatcher": {**recipe_of(toolchain), "host_flags": [*HOST_FLAGS, "-Iinclude"]},
         "link_flags": toolchain.target.platform.link_flags,
+    }
+
+
+def _signature(kernels: Sequence[Instance], target: Target) -> Json:
+    """What a caller in Python checks: the op's types, the tensors that it writes, and those it may write over."""
+    variant = served(min(kernels))
+    cases = OPS[variant.op].probes(variant, target)
+    outputs = {place for case in cases for place, operand in enumerate(case.operands) if operand and operand.output}
+    return {
+        "dtypes": sorted({kernel.dtype for kernel in kernels}),
+        "outputs": sorted(outputs),
+        "in_place": sorted({case.in_place for case in cases if case.in_place is not None}),
     }
 
 

@@ -4,9 +4,9 @@ import contextlib
 import numbers
 import os
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiletune import abi
 from tiletune.errors import InputError, nearest_name
@@ -21,12 +21,19 @@ _PRODUCT = (1.0, 0.0)  # alpha and beta
 _MATRICES = "a and b must each be row- or column-major, and out row-major. Only the longer stride may have gaps."
 
 
+class Shuffled(NamedTuple):
+    """The array's own shape gives k only to the next multiple of its slabs."""
+
+    array: Any
+    k: int
+
+
 class Library:
     """A tuned library. `target` is the name of what it runs on. Each call is queued on the current stream."""
 
-    def __init__(self, target: Target, dispatcher: abi.Dispatcher, served: Collection[tuple[str, str]]) -> None:
+    def __init__(self, target: Target, dispatcher: abi.Dispatcher, signatures: Mapping[str, Any]) -> None:
         self.target, self._target, self._dispatcher = target.name, target, dispatcher
-        self._launches = Launches(dispatcher, target.name, served)
+        self._launches = Launches(dispatcher, target.name, signatures)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Library":
@@ -35,9 +42,8 @@ class Library:
 
         version, manifest = Path(folder).resolve(), read_manifest(Path(folder))
         target = find_target(manifest["target"])
-        served = [(op, dtype) for op, dtypes in manifest["ops"].items() for dtype in dtypes]
         try:
-            return cls(target, abi.Dispatcher(version / SHARED_OBJECT), served)
+            return cls(target, abi.Dispatcher(version / SHARED_OBJECT), manifest["ops"])
         except OSError as error:
             raise InputError(f"{folder}: the library for {target.name} does not load on this host: {error}") from None
 
@@ -71,7 +77,7 @@ class Library:
                 self._launches.launch("gemm_multi_d", arguments, (*_PRODUCT, *codes), demands)
             return out
 
-    def preshuffle(self, b: Any) -> Any:
+    def preshuffle(self, b: Any) -> Shuffled:
         """Returns a copy of b in the order that `gemm_preshuffle` reads."""
         with self._arguments(b) as arguments:
             arguments.add(b, "b", (None, None))
@@ -81,13 +87,18 @@ class Library:
             self._launches.check(
                 self._dispatcher.preshuffle(*arguments.tensors, arguments.arrays.stream()), "preshuffle"
             )
-            return shuffled
+            return Shuffled(shuffled, b.shape[0])
 
-    def gemm_preshuffle(self, a: Any, shuffled: Any, out: Any = None, *, scales: Scales = None) -> Any:
+    def gemm_preshuffle(self, a: Any, shuffled: Shuffled, out: Any = None, *, scales: Scales = None) -> Any:
         """Returns a @ b, where `shuffled` is preshuffle(b)."""
-        with self._arguments(a, shuffled, out, *(scales or ())) as arguments:
-            _add_factors(arguments, a, shuffled, 2, 3)
-            out = arguments.add_output(out, (a.shape[0], shuffled.shape[1]), _output_type(arguments, a))
+        if not isinstance(shuffled, tuple):
+            raise TypeError("shuffled must be the pair that preshuffle made")
+        b, k = shuffled
+        with self._arguments(a, b, out, *(scales or ())) as arguments:
+            _add_factors(arguments, a, b, 2, 3)
+            if a.shape[1] != k:
+                raise ValueError(f"cannot multiply {tuple(a.shape)} by {(k, b.shape[1])}")
+            out = arguments.add_output(out, (a.shape[0], b.shape[1]), _output_type(arguments, a))
             demands = "a and out must be row-major, and b what this library's preshuffle made of a matrix that fits a"
             return self._multiply("gemm_preshuffle", arguments, out, scales, demands)
 
@@ -113,9 +124,12 @@ class Library:
     def call(self, op: str, *values: Any) -> None:
         """Runs any op, such as your own, on its arguments in order. Outputs are among them; None is an absent one."""
         arrays = [value for value in values if not isinstance(value, numbers.Real)]
+        signature = self._launches.signature(op)
         with self._arguments(*arrays) as arguments:
             for place, array in enumerate(arrays):
                 arguments.add(array, f"tensor {place}")
+                if array is not None and place in signature["outputs"]:
+                    arguments.mark_written(array, f"tensor {place}", signature["in_place"])
             scalars = [float(value) for value in values if isinstance(value, numbers.Real)]
             demands = f"no {op} kernel takes these arguments. Check their order, types, sizes, strides and alignment."
             self._launches.launch(op, arguments, scalars, demands)

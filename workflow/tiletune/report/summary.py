@@ -28,6 +28,8 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
     surveys = {Problem(**race["problem"]): race for race in final["survey"]}
     problems = [_problem_summary(logic, race, surveys) for race in final["races"]]
     speedups = [entry["speedup"] for entry in problems if entry["speedup"]]
+    raced = (Problem(**race["problem"]) for race in final["races"])
+    unserved = [f"{problem}: no kernel supports it and verifies" for problem in raced if problem not in logic.rows]
     return {
         "run": run.name,
         "target": run.target.name,
@@ -52,7 +54,7 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
         "vendor": final["vendor"],
         "speedup": statistics.geometric_mean(speedups) if speedups else None,
         "ops": _by_op(problems),
-        "skipped": [*run.settings["skipped"], *final["skipped"]],
+        "skipped": [*run.settings["skipped"], *final["skipped"], *unserved],
         "problems": problems,
         "failed": [_fault(run, result) for _, result in sorted(failed.items())],
     }

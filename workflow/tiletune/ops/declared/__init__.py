@@ -3,24 +3,35 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from tiletune.errors import InputError
 from tiletune.expressions import holds, value_of
 from tiletune.files import Json, digest
 from tiletune.ops.base import Axis, Family, Op, Points
 from tiletune.ops.cases import Answer, Array, Case, Operand
 from tiletune.ops.declared.cpp import to_cpp
 from tiletune.ops.declared.reference import reference_answers
+from tiletune.ops.declared.source import for_the_emulator
 from tiletune.ops.tiling import LAUNCH_SECONDS
 from tiletune.ops.vocabulary import names_for, words_for
 from tiletune.problem import DTYPE_BYTES, FULL_ALIGNMENT, ROW_MAJOR, SIZES, Instance, Problem, Variant
 from tiletune.targets import Target
 
 FAMILY = "kernel"
-# The outer sizes and the last: ragged for any tile, then so for tiles of whole vectors, then the least.
-_PROBED_SIZES = ((7, 1031), (19, 2096), (1, 1), (16, 16))
+# The outer sizes, of which an op takes as many as it has, and the last. They differ, so that a swap shows.
+_PROBED_SIZES = (
+    ((3, 5, 7), 1031),  # ragged for any tile
+    ((19, 2, 3), 2096),  # and for tiles of whole vectors
+    ((1, 1, 1), 1),
+    ((384, 2, 1), 16),
+    ((64, 8, 4), 192),
+    ((16, 2, 1), 24576),
+)
+_MOST_PROBED_BYTES = 64 * 2**20
 
 
 class DeclaredOp(Op):
@@ -38,7 +49,8 @@ class DeclaredOp(Op):
             for name, value in self._fallback.items()
         )
         shape = "_".join(f"{axis.name}{{{axis.name}}}" for axis in axes if axis.default is None) or "plain"
-        self.families = {FAMILY: Family(FAMILY, "kernel.hip.j2", axes, shape, lambda _: True, {}, self._estimate)}
+        rules = {"runs_a_probe": self._runs_a_probe}
+        self.families = {FAMILY: Family(FAMILY, "kernel.hip.j2", axes, shape, lambda _: True, rules, self._estimate)}
 
     @property
     def interface(self) -> list[Any]:
@@ -64,9 +76,7 @@ class DeclaredOp(Op):
         return Case(problem, tuple(self._operands(problem)), tuple(scalar["value"] for scalar in self.scalars))
 
     def probes(self, variant: Variant, target: Target) -> list[Case]:
-        outer_sizes = len(self.sizes) - 1
-        probed = self.definition["probes"] or [[outer] * outer_sizes + [last] for outer, last in _PROBED_SIZES]
-        return [self.case(self.problem(variant.dtype, sizes), target) for sizes in probed]
+        return [self.case(problem, target) for problem in self._probed(variant, target)]
 
     def general(self, variant: Variant, target: Target) -> Instance:
         return self.families[FAMILY].instance(variant, self._fallback)
@@ -77,7 +87,10 @@ class DeclaredOp(Op):
             each["name"]: each["value"] for each in self.scalars
         }
         outputs = [operand for operand in case.operands if operand and operand.output]
-        return reference_answers(self.definition["reference"], arguments, outputs)
+        try:
+            return reference_answers(self.definition["reference"], arguments, outputs)
+        except InputError as error:
+            raise InputError(f"on {case.problem}, {error}") from None
 
     def flops(self, problem: Problem) -> float:
         return float(value_of(self.definition["flops"], self._sizes_of(problem), {}))
@@ -88,6 +101,24 @@ class DeclaredOp(Op):
     def cpp(self, formula: str, instance: Instance, target: Target) -> str:
         constants = names_for(instance.variant, target) | self._fallback | instance.parameters
         return to_cpp(formula, self.definition["sizes"], constants, words_for(self))
+
+    def kernel_source(self, target: Target) -> str:
+        source: str = self.definition["kernel"]
+        return for_the_emulator(source) if target.emulated else source
+
+    def _probed(self, variant: Variant, target: Target) -> list[Problem]:
+        """Of our own sizes only those that the op accepts, since its reference need not take any others."""
+        if stated := self.definition["probes"]:
+            return [self.problem(variant.dtype, sizes) for sizes in stated]
+        fallback, outer_sizes = SimpleNamespace(**self._fallback), len(self.sizes) - 1
+        usual = (self.problem(variant.dtype, [*outer[:outer_sizes], last]) for outer, last in _PROBED_SIZES)
+        small = (problem for problem in usual if self.least_bytes(problem) <= _MOST_PROBED_BYTES)
+        if not (probed := [problem for problem in small if self._can_run(fallback, target, problem)]):
+            raise InputError(f"the fallback of {self.name} supports none of the usual small sizes. State 'probes'.")
+        return probed
+
+    def _runs_a_probe(self, p: Points, target: Target, variant: Variant) -> Any:
+        return np.any([self._can_run(p, target, problem) for problem in self._probed(variant, target)], axis=0)
 
     def _sizes_of(self, problem: Problem) -> Mapping[str, int]:
         return {name: getattr(problem, size) for name, size in zip(self.definition["sizes"], self.sizes, strict=True)}
@@ -102,11 +133,13 @@ class DeclaredOp(Op):
 
     def _estimate(self, p: Points, target: Target, problem: Problem) -> Any:
         """Nothing is known of the kernel but what it can launch, so measurements alone guide the search."""
+        return np.where(self._can_run(p, target, problem), LAUNCH_SECONDS + self.floor_seconds(problem, target), np.inf)
+
+    def _can_run(self, p: Points, target: Target, problem: Problem) -> Any:
         names, words = {**names_for(problem.variant, target), **vars(p), **self._sizes_of(problem)}, words_for(self)
         launch = self.definition["launch"]
         threads = math.prod(value_of(side, names, words) * 1.0 for side in launch["block"])
         fits = (threads <= 1024) & (value_of(launch["shared_bytes"], names, words) <= target.shared_bytes)
         for condition in self.definition["supports"]:
             fits = fits & holds(condition, names, words)
-        fits = np.broadcast_arrays(fits, *vars(p).values())[0]
-        return np.where(fits, LAUNCH_SECONDS + self.floor_seconds(problem, target), np.inf)
+        return np.broadcast_arrays(fits, *vars(p).values())[0]

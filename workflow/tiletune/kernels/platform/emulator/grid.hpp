@@ -14,7 +14,8 @@ class Grid {
 public:
     static inline thread_local Grid* current;
 
-    Grid(const Task& kernel, dim3 grid, dim3 block) : kernel_(kernel), grid_(grid), block_(block) {}
+    Grid(const Task& kernel, dim3 grid, dim3 block, size_t shared_bytes)
+        : kernel_(kernel), grid_(grid), block_(block), shared_bytes_(shared_bytes) {}
 
     void run() {
         work(this);
@@ -39,6 +40,11 @@ private:
         return __atomic_add_fetch(&seed, 0x9e3779b9u, __ATOMIC_RELAXED);
     }
 
+    void check_shared_bounds() const {
+        for (size_t at = shared_bytes_; at < shared_bytes_ + 4096 && at < sizeof tiletune_shared_memory; ++at)
+            if (tiletune_shared_memory[at] != 0xff) fault("a kernel wrote past the shared memory of its launch");
+    }
+
     static void* work(void* launch) {
         Grid& self = *(current = static_cast<Grid*>(launch));
         gridDim = self.grid_;
@@ -49,12 +55,14 @@ private:
             // All ones is a NaN in every float type, so reading before writing spoils the result.
             memset(tiletune_shared_memory, 0xff, sizeof tiletune_shared_memory);
             workgroup.run(self.seed_ + index);
+            self.check_shared_bounds();
         }
         return nullptr;
     }
 
     const Task& kernel_;
     const dim3 grid_, block_;
+    const size_t shared_bytes_;
     const unsigned seed_ = next_seed();
     uint64_t started_ = 0;
     int resident_ = 1;

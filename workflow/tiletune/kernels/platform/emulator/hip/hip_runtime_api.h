@@ -77,7 +77,7 @@ void hipLaunchKernelGGL(void (*kernel)(Args...), dim3 grid, dim3 block, size_t s
     if (volume(block) > max_threads || volume(grid) == 0 || shared_bytes > TILETUNE_SHARED_BYTES)
         last_error = hipErrorInvalidConfiguration;
     else
-        enqueue(stream, [=] { Grid(thread, grid, block).run(); });
+        enqueue(stream, [=] { Grid(thread, grid, block, shared_bytes).run(); });
 }
 
 inline hipError_t hipGetLastError() { return std::exchange(emulator::last_error, hipSuccess); }
