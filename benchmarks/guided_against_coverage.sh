@@ -11,7 +11,7 @@ for search in "guided rounds=5" "coverage rounds=1"; do
   read -r method rounds <<<"$search"
   mkdir "$work/$method" && cd "$work/$method"
   tiletune run daily --cores all --quiet all \
-    --config "budget=$budget" "shapes=$shapes" "$rounds" "search={method: $method}" 'benchmark={survey: 0}'
+    --config ops=gemm_universal "budget=$budget" "shapes=$shapes" "$rounds" "search={method: $method}" 'benchmark={survey: 0}'
   echo "$method"
   tiletune compare "$shapes"
 done
