@@ -3,7 +3,6 @@
 import ctypes as c
 import math
 
-import ml_dtypes
 import numpy as np
 
 from tiletune import abi
@@ -12,7 +11,7 @@ from tiletune.ops.cases import Array, Operand
 from tiletune.problem import DTYPE_BYTES
 
 _GUARD_ELEMENTS = 2048
-_HOST_TYPES = {"fp16": np.float16, "bf16": ml_dtypes.bfloat16, "fp32": np.float32, "int32": np.int32}
+_HOST_TYPES = {"fp16": np.float16, "bf16": np.uint16, "fp32": np.float32, "int32": np.int32}
 
 
 class Stored:
@@ -48,7 +47,9 @@ class Stored:
 
     def _read(self, first: int, count: int) -> Array:
         raw = self._device.read(self._address(0) + first * self._size, count * self._size)
-        return np.frombuffer(raw, _HOST_TYPES[self.operand.dtype])
+        values = np.frombuffer(raw, _HOST_TYPES[self.operand.dtype])
+        # bf16 is the upper half of an fp32. Importing ml_dtypes for it would cost each job over a second.
+        return (values.astype(np.uint32) << 16).view(np.float32) if self.operand.dtype == "bf16" else values
 
     def _address(self, copy: int) -> int:
         return int(self.buffer.base + self.buffer.start * self._size + copy * self.copy_bytes)

@@ -50,6 +50,7 @@ public:
                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
         if (stacks_ == MAP_FAILED) fault("no memory for the threads' stacks");
         current = this;
+        for (int thread = 0; thread < threads; ++thread) lanes_[thread].index = position(thread, blockDim);
     }
 
     ~Workgroup() {
@@ -59,7 +60,7 @@ public:
 
     // Waves take turns in a random order and run far ahead of each other, which exposes a missing barrier.
     void run(unsigned seed) {
-        for (int thread = 0; thread < threads_; ++thread) reset(thread);
+        for (int thread = 0; thread < threads_; ++thread) lanes_[thread].state = State::ready;
         do {
             while (true) {
                 int ready[max_threads / wave_size], count = 0;
@@ -84,8 +85,11 @@ public:
 private:
     enum class State { ready, at_wave_operation, at_barrier, finished };
 
+    using Context = void* [5];  // as __builtin_setjmp fills it
+
     struct Lane {
-        ucontext_t context;
+        Context context;
+        bool started = false;
         State state;
         dim3 index;
         WaveOperation operation;
@@ -95,19 +99,22 @@ private:
     // The odd part keeps the stacks out of each other's cache sets.
     static constexpr size_t stack_bytes = 128 * 1024 + 320;
 
+    // A lane serves one workgroup after another.
     static void lane_main() {
-        current->kernel_.run();
-        current->suspend(State::finished);
+        while (true) {
+            current->kernel_.run();
+            current->suspend(State::finished);
+        }
     }
 
-    void reset(int thread) {
-        Lane& lane = lanes_[thread];
-        lane.state = State::ready;
-        lane.index = position(thread, blockDim);
-        getcontext(&lane.context);
-        lane.context.uc_stack = {stacks_ + thread * stack_bytes, 0, stack_bytes};
-        lane.context.uc_link = nullptr;
-        makecontext(&lane.context, lane_main, 0);
+    [[gnu::noinline]] void start(int thread) {
+        lanes_[thread].started = true;
+        ucontext_t context;
+        getcontext(&context);
+        context.uc_stack = {stacks_ + thread * stack_bytes, 0, stack_bytes};
+        context.uc_link = nullptr;
+        makecontext(&context, lane_main, 0);
+        setcontext(&context);
     }
 
     int next_ready(int wave_first, int from) const {
@@ -116,10 +123,16 @@ private:
         return -1;
     }
 
-    void switch_to(int thread, ucontext_t& from) {
+    [[gnu::noinline, noreturn]] static void resume(Context& context) { __builtin_longjmp(context, 1); }
+
+    // swapcontext would make a system call at each switch, which costs more than most kernels' work.
+    [[gnu::noinline]] void switch_to(int thread, Context& from) {
+        if (__builtin_setjmp(from)) return;
         running_ = thread;
-        if (thread >= 0) threadIdx = lanes_[thread].index;
-        swapcontext(&from, thread >= 0 ? &lanes_[thread].context : &scheduler_);
+        if (thread < 0) resume(scheduler_);
+        threadIdx = lanes_[thread].index;
+        if (!lanes_[thread].started) start(thread);
+        resume(lanes_[thread].context);
     }
 
     void suspend(State state) {
@@ -168,7 +181,7 @@ private:
     const int threads_;
     Lane* const lanes_;
     char* stacks_;
-    ucontext_t scheduler_;
+    Context scheduler_;
     int running_ = -1;
 };
 
