@@ -8,7 +8,7 @@ daily: .venv/with-test
 	$(BIN)/tiletune run daily --cores $(CORES) $(ARGS)
 
 test: .venv/with-test
-	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
+	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .

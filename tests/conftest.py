@@ -1,11 +1,25 @@
+import os
+import shutil
+import tempfile
+
 import pytest
 from hypothesis import settings
 
-from pipeline import Project
+from pipeline import ROOT, Project
 from tiletune.ops import BUILT_IN, OPS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Hundreds of pipelines import the same modules, and compile the same harness, dispatcher and general kernels."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    if shutil.which("ccache") and not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory(prefix="ccache", ignore_cleanup_errors=True)
+        config.add_cleanup(cache.cleanup)
+        os.environ.setdefault("CCACHE_DIR", cache.name)
+        os.environ["PATH"] = f"{ROOT / 'tests/fixtures/cached'}:{os.environ['PATH']}"
 
 
 @pytest.fixture(autouse=True)

@@ -72,7 +72,9 @@ def test_on_a_real_slurm(project, leases, flags, targets):
     shapes = cluster.write('it\'s $(touch injected) `touch injected` "shapes".csv', "m,n,k,dtype\n48,64,96,fp16\n").name
     cluster.write("config/spaces/gemm_universal.yaml", tiled_space(group_m={"min": 1, "max": 9}))
     nodes = {"compile": {"partition": "cpu"}, "benchmark": {target: {"partition": "gpu"} for target in targets}}
-    cluster.write("my cluster.json", json.dumps({"cluster": nodes, "run": "first", "target": targets}))
+    cluster.write(
+        "my cluster.json", json.dumps({"cluster": nodes, "run": "first", "ops": "gemm_universal", "target": targets})
+    )
     # The first job is cancelled, as one that is pre-empted would be.
     cluster.write(
         "cxx",

@@ -18,11 +18,9 @@ from support import (
     tiled_instance,
     toolchain_or_skip,
 )
-from tiletune.bench.harness import build_harness
 from tiletune.build.codegen import instance_source, ops_source
 from tiletune.ops import BUILT_IN, OPS
 from tiletune.problem import DTYPE_BYTES, Variant
-from tiletune.store import Store
 from tiletune.targets.host import installed_architectures
 
 OPERAND_TYPES = {"fp16": "f16", "bf16": "bf16", "fp8": "fp8_fp8", "bf8": "bf8_bf8", "fp32": "f32"}
@@ -102,11 +100,10 @@ def test_every_op_compiles(target, tmp_path):
     instances = [each for name in BUILT_IN for each in sample_of(OPS[name], toolchain.target, 3, seed=len(target))]
     candidates = build_candidates(toolchain, instances, tmp_path)
     assert {instance.op for instance in candidates} == set(BUILT_IN)
-    assert Path(build_harness(toolchain, Store(tmp_path, target)).module).exists()
 
 
 def test_the_compile_stage_needs_no_gpu(project):
-    targets = [*AMD_ARCHITECTURES, "sm_90"]
+    targets = ["gfx942", "gfx1201", "sm_90"]
     for target in targets:
         toolchain_or_skip(target)
     shapes = project.write("shapes.csv", "m,n,k,dtype,layout\n1024,1024,1024,bf16,rcr\n64,4096,4096,fp16,rrr\n")

@@ -35,7 +35,7 @@ def git_url(source, _):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize(("origin", "config"), [(wheel, []), (git_url, ["--config", "budget=4"])])
+@pytest.mark.parametrize(("origin", "config"), [(wheel, "budget=7"), (git_url, "budget=1 shapes=one.csv")])
 def test_daily_runs_in_an_empty_folder(project, tmp_path, origin, config):
     source = tmp_path / "source"
     outputs = {"results", "store", "library"}
@@ -51,7 +51,9 @@ def test_daily_runs_in_an_empty_folder(project, tmp_path, origin, config):
     pip("--python", tmp_path / "venv/bin/python", "install", "--ignore-installed", origin(source, tmp_path))
     shutil.rmtree(source)
 
-    Project(project.folder, [tmp_path / "venv/bin/tiletune"]).call("run", "daily", "--cores", 2, *config, PYTHONPATH="")
+    project.write("one.csv", "m,n,k,dtype\n8,8,8,fp16\n")
+    installed = Project(project.folder, [tmp_path / "venv/bin/tiletune"])
+    installed.call("run", "daily", "--cores", 2, "--config", *config.split(), PYTHONPATH="")
     use = "import numpy, tiletune; a = numpy.ones((3, 3), 'f2'); "
     use += "print(tiletune.__file__, tiletune.Library.load('library/emu-gfx942').gemm(a, a).sum())"
     printed = Project(project.folder, [tmp_path / "venv/bin/python"]).call("-c", use, PYTHONPATH="").stdout

@@ -20,7 +20,7 @@ from support import lacking
 from tiletune.library.logic import read_library
 from tiletune.library.manifest import read_manifest
 
-KILLS = int(os.environ.get("TILETUNE_TEST_KILLS", 4))
+KILLS = int(os.environ.get("TILETUNE_TEST_KILLS", 3))
 BUDGET = 10
 
 

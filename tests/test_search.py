@@ -2,14 +2,16 @@
 
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import support
 from pipeline import tiled_space
-from support import GEMM, new_run, tiled_instance
+from support import GEMM, tiled_instance
 from tiletune.history import Record, freeze, measured_elsewhere
 from tiletune.problem import Instance
 from tiletune.search.allocate import allocate, split
@@ -17,6 +19,8 @@ from tiletune.search.grid import Grid
 from tiletune.search.sample import sample_round
 from tiletune.space.enumeration import enumerate_pools
 from tiletune.store import Binary, Result
+
+new_run = partial(support.new_run, ops=GEMM.name)
 
 
 @given(st.integers(0, 300), st.lists(st.tuples(st.sampled_from([0, 0.01, 0.3, 1, 9]), st.integers(0, 100)), max_size=6))
@@ -45,12 +49,12 @@ def sampled(run, history=None, elsewhere=()):
 
 @pytest.mark.parametrize("target", ["gfx942", "sm_90"])
 def test_a_sample_is_seeded_by_the_run_and_reaches_every_problem(project, target):
-    run = new_run(target, budget=90, rounds=2)
+    run = support.new_run(target, budget=200, rounds=2)
     picks = sampled(run)
-    assert len(picks) == 90
+    assert len(picks) == 200
     assert set(itertools.chain(*picks.values())) == {problem.key for problem in run.problems}
     assert sampled(run) == picks
-    assert len(sampled(new_run(target, "second", budget=90)).keys() & picks.keys()) < len(picks) / 2
+    assert len(sampled(support.new_run(target, "second", budget=200)).keys() & picks.keys()) < len(picks) / 2
 
 
 def test_a_sample_spreads_wider_than_chance(project):

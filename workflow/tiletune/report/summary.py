@@ -123,7 +123,8 @@ def headline(summary: Json) -> dict[str, str]:
         spread = f"from {min(speedups):.2f}x to {max(speedups):.2f}x"
         speed = f"{summary['speedup']:.2f}x {speed} in geometric mean of {len(speedups)}, {spread}"
     elif not speed.startswith("absent"):
-        speed += " gave no verified result"
+        tried = any(entry["vendor_note"] for entry in summary["problems"])
+        speed += " gave no verified result" if tried else " has none of these ops"
     lines = {
         "device": summary["device"] + (": its times say nothing about a GPU" if summary["emulated"] else ""),
         "instances": "{sampled} tried, {compiled} compiled, {timed} screened".format(**summary),

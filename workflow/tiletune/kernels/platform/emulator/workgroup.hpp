@@ -99,21 +99,22 @@ private:
     // The odd part keeps the stacks out of each other's cache sets.
     static constexpr size_t stack_bytes = 128 * 1024 + 320;
 
-    // A lane serves one workgroup after another.
-    static void lane_main() {
+    // A fiber whose lane has finished serves another, so a kernel that never waits needs only one.
+    static void fiber_main() {
         while (true) {
             current->kernel_.run();
-            current->suspend(State::finished);
+            current->finish();
         }
     }
 
     [[gnu::noinline]] void start(int thread) {
         lanes_[thread].started = true;
+        if (idle_count_ > 0) resume(idle_[--idle_count_]);
         ucontext_t context;
         getcontext(&context);
-        context.uc_stack = {stacks_ + thread * stack_bytes, 0, stack_bytes};
+        context.uc_stack = {stacks_ + fibers_++ * stack_bytes, 0, stack_bytes};
         context.uc_link = nullptr;
-        makecontext(&context, lane_main, 0);
+        makecontext(&context, fiber_main, 0);
         setcontext(&context);
     }
 
@@ -135,10 +136,17 @@ private:
         resume(lanes_[thread].context);
     }
 
+    int next_in_wave() const { return next_ready(running_ - running_ % wave_size, running_ + 1); }
+
     void suspend(State state) {
-        Lane& lane = lanes_[running_];
-        lane.state = state;
-        switch_to(next_ready(running_ - running_ % wave_size, running_ + 1), lane.context);
+        lanes_[running_].state = state;
+        switch_to(next_in_wave(), lanes_[running_].context);
+    }
+
+    void finish() {
+        lanes_[running_].state = State::finished;
+        lanes_[running_].started = false;
+        switch_to(next_in_wave(), idle_[idle_count_++]);
     }
 
     // Runs each lane of a wave to its next stop. Returns false if none could run.
@@ -181,8 +189,8 @@ private:
     const int threads_;
     Lane* const lanes_;
     char* stacks_;
-    Context scheduler_;
-    int running_ = -1;
+    Context scheduler_, idle_[max_threads];
+    int running_ = -1, fibers_ = 0, idle_count_ = 0;
 };
 
 }  // namespace emulator
