@@ -30,8 +30,9 @@ from support import (
 from tiletune import Library
 from tiletune.bench.harness import build_harness
 from tiletune.bench.methods import Effort, race
+from tiletune.formats.op_folder import read_op_folder
 from tiletune.formats.shapes import read_shapes
-from tiletune.ops import BUILT_IN, OPS
+from tiletune.ops import BUILT_IN, OPS, register
 from tiletune.ops.cases import Case
 from tiletune.problem import Variant
 from tiletune.store import Store
@@ -84,6 +85,16 @@ def test_every_op(name, folder):
             supervisor, candidates, lambda each: random_cases(each, toolchain.target, rng, 1500)
         )
     assert (failures, idle) == ([], [])
+
+
+def test_the_example_op(folder):
+    toolchain = gpu_or_skip()
+    register(op := read_op_folder(ROOT / "examples/rmsnorm").op)
+    axes = [{"waves": 2**power, "vector": vector, "held": 2} for power in range(4) for vector in (1, 8)]
+    instances = [op.families["kernel"].instance(variant, each) for variant in op.variants for each in axes]
+    candidates = build_candidates(toolchain, instances, folder)
+    with supervisor_for(toolchain, folder, timeout=5) as supervisor:
+        assert verify_all(supervisor, candidates, lambda each: op.probes(each, toolchain.target)) == ([], [])
 
 
 def test_the_usual_alternative_to_each_gemm_is_right(folder):

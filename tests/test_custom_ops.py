@@ -1,0 +1,241 @@
+"""An op of the user's own, from its folder to a library. The tests edit copies of examples/rmsnorm."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import ml_dtypes
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pipeline import ROOT, Project, command
+from support import build_candidates, new_run, toolchain_or_skip
+from tiletune import Library
+from tiletune.build.command import CompileError
+from tiletune.errors import InputError
+from tiletune.expressions import value_of
+from tiletune.formats.op_folder import read_op_folder
+from tiletune.library.logic import read_library
+from tiletune.ops import register
+from tiletune.ops.declared.cpp import to_cpp
+
+EXAMPLE, PAIRS = ROOT / "examples/rmsnorm", ROOT / "tests/fixtures/pairs"
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+@pytest.fixture
+def folder(project):
+    return shutil.copytree(EXAMPLE, project.folder / "my op")
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("custom"))
+    shutil.copytree(EXAMPLE, project.folder / "my op")
+    project.run("daily", custom_ops="my op", ops="rmsnorm", budget=6)
+    return project
+
+
+@pytest.fixture
+def later(tuned, tmp_path):
+    return Project(shutil.copytree(tuned.folder, tmp_path / "later", symlinks=True))
+
+
+def test_it_gets_budget_search_verification_and_a_report(tuned):
+    summary = tuned.json("summary")
+    assert (summary["timed"], summary["failures"], list(summary["ops"])) == (6, {}, ["rmsnorm"])
+    assert summary["problems"][0]["kernel"] in tuned.chosen()
+    assert "12 × 1024" in (tuned.results() / "report.html").read_text()  # noqa: RUF001
+    assert tuned.call("repro", tuned.chosen()[0]).stdout.count(",ok,") >= 3
+
+
+@pytest.mark.parametrize("shape", [(12, 1024), (3, 77)])
+def test_the_library_runs_it_on_tuned_and_other_sizes(tuned, shape):
+    library, rng = Library.load(tuned.library), np.random.default_rng(0)
+    x, weight, y = (rng.standard_normal(each).astype(ml_dtypes.bfloat16) for each in (shape, shape[1], shape))
+    library.call("rmsnorm", x, weight, y, 0.5)
+    wide = x.astype(float)
+    exact = wide / np.sqrt((wide**2).mean(-1, keepdims=True) + 0.5) * weight.astype(float)
+    np.testing.assert_allclose(y.astype(float), exact, rtol=2**-7)
+    with pytest.raises(ValueError, match="no rmsnorm kernel takes these arguments"):
+        library.call("rmsnorm", x, weight[:-1], y, 0.5)
+
+
+def test_an_output_must_be_writable_and_apart(tuned):
+    library, x, weight = Library.load(tuned.library), *(np.ones(each, ml_dtypes.bfloat16) for each in ((4, 64), 64))
+    with pytest.raises(ValueError, match="tensor 2 must not overlap"):
+        library.call("rmsnorm", x, weight, x, 0.5)
+    with pytest.raises(ValueError, match="tensor 2 is read-only"):
+        library.call("rmsnorm", x, weight, np.broadcast_to(x.copy(), x.shape), 0.5)
+
+
+def test_faults_that_its_own_problem_hides_are_found(project):
+    """Swapped sizes, too little shared memory, and an instance that no probe would reach."""
+    project.run("daily", custom_ops=str(PAIRS), ops="pairs", budget=9)
+    failed = {each["parameters"]["fault"]: each for each in project.json("summary")["failed"]}
+    assert (failed.keys(), failed[3]["status"]) == ({2, 3}, "crash")
+    assert sorted(name[-6:] for name in project.chosen()) == ["fault1", "fault2", "fault3"]
+    assert [kernel.parameters for kernel in read_library(project.library).kernels()] == [{"fault": 1}]
+
+
+def test_a_header_of_its_own_is_part_of_it(project):
+    folder = shutil.copytree(PAIRS, project.folder / "pairs")
+    edit(folder / "pairs.hip", '"partner.hpp"\n', '"partner.hpp"\n#include "./partner.hpp"\n#error here\n')
+    edit(folder / "partner.hpp", "lane ^ 1", "lame ^ 1")
+    register(op := read_op_folder(folder).op)
+    toolchain = toolchain_or_skip("emu-gfx942")
+    with pytest.raises(CompileError) as caught:
+        build_candidates(toolchain, [op.general(op.variants[0], toolchain.target)], project.folder)
+    assert re.findall(r"(\S+:\d+):\d+: error", str(caught.value)) == ["pairs.hip:3", "partner.hpp:3"]
+
+
+def test_an_op_that_takes_no_usual_size_needs_probes(folder):
+    edit(folder / "op.yaml", "width % vector == 0", "width == 5000")
+    with pytest.raises(InputError, match="State 'probes'"):
+        new_run("emu-gfx942", custom_ops=str(folder))
+
+
+def test_rows_outlast_new_axes_but_not_new_arguments(later):
+    folder, shapes = later.folder / "my op", later.write("other.csv", "op,m,n,dtype\nrmsnorm,2,64,bf16\n")
+    edit(folder / "op.yaml", "  held: [1, 2, 4, 8]", "  held: [1, 2, 4, 8]\n  idle: [1]")
+    edit(folder / "op.yaml", "held: 4}", "held: 4, idle: 1}")
+    later.run("daily", run="axes", custom_ops="my op", ops="rmsnorm", shapes=shapes, budget=0)
+    assert [problem.m for problem in read_library(later.library).rows] == [2, 12]
+    edit(folder / "op.yaml", "{scalar: 1.0e-5}", "{scalar: 1.0e-5}\n  unused: {scalar: 0}")
+    edit(folder / "rmsnorm.hip", "float epsilon,", "float epsilon, float,")
+    edit(folder / "reference.py", "epsilon):", "epsilon, unused):")
+    later.run("daily", run="arguments", custom_ops="my op", ops="rmsnorm", shapes=shapes, budget=0)
+    assert [problem.m for problem in read_library(later.library).rows] == [2]
+    assert (later.results("arguments") / "library.diff").read_text().count("its op has changed") == 2
+
+
+def test_the_library_needs_neither_the_folder_nor_the_config(later):
+    shutil.rmtree(later.folder / "my op")
+    shapes = later.write("norms.csv", "op,m,n,dtype\nrmsnorm,5,40,bf16\n")
+    assert "rmsnorm_bf16_r_kernel_" in later.call("compare", shapes).stdout
+    later.run("daily", run="second", budget=0, shapes=later.write("gemm.csv", "m,n,k,dtype\n8,8,8,fp16\n"))
+    assert sorted(problem.op for problem in read_library(later.library).rows) == ["gemm_universal", "rmsnorm"]
+
+
+def test_an_edit_is_verified_afresh_and_a_wrong_instance_never_ships(later, tuned):
+    folder = later.folder / "my op"
+    edit(folder / "op.yaml", "  held: [1, 2, 4, 8]", "  held: [4]\n  skew: [1, 2]")
+    edit(folder / "op.yaml", "held: 4}", "held: 4, skew: 1}")
+    edit(folder / "op.yaml", "[1, 2, 4, 8, 16]", "[4]")
+    edit(folder / "rmsnorm.hip", "total / width", "total / (width + Config::skew - 1)")
+    later.run("daily", run="second", custom_ops="my op", ops="rmsnorm", budget="weekly")
+    assert later.json("summary", "second")["failures"] == {"wrong": 3}
+    assert [kernel.parameters["skew"] for kernel in read_library(later.library).kernels()] == [1]
+    assert (
+        "defines the op rmsnorm otherwise"
+        in later.call("merge", later.library, tuned.library, "-o", "x", status=2).stderr
+    )
+
+
+def test_a_definition_that_is_edited_in_the_logic_is_refused(tuned, project):
+    project.write("logic.yaml", (tuned.library / "logic.yaml").read_text().replace("rsqrtf", "sqrtf"))
+    with pytest.raises(InputError, match=r"ops\.rmsnorm has been edited"):
+        read_library(project.folder)
+
+
+def test_a_reference_that_fails_is_named_and_no_kernel_is_blamed(later):
+    edit(later.folder / "my op/reference.py", "* weight", "* wieght")
+    failed = later.run("daily", run="second", custom_ops="my op", ops="rmsnorm", budget=1, retries=0, status=1)
+    assert "reference.py: reference(x, weight, epsilon) failed with NameError" in failed.stderr
+    assert {result["status"] for result in later.stored()} == {"ok"}
+
+
+def test_it_shares_the_budget_with_the_built_in_ops(project, folder):
+    weights = new_run("gfx942", custom_ops=[str(folder)]).settings["weights"]
+    assert (len(weights), weights["rmsnorm"]) == (8, pytest.approx(1 / 7))
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx950", "gfx1201", "sm_90"])
+def test_the_example_compiles(target, tmp_path):
+    toolchain, op = toolchain_or_skip(target), read_op_folder(EXAMPLE).op
+    register(op)
+    instances = [op.families["kernel"].instance(each, {"waves": 2, "vector": 8, "held": 2}) for each in op.variants]
+    assert len(build_candidates(toolchain, instances, tmp_path)) == 2
+
+
+def test_enumerate_takes_the_folder(folder):
+    flags = ("--op", "rmsnorm", "--target", "gfx942", "--dtype", "bf16", "--layout", "r")
+    names = command("enumerate", folder, *flags).stdout.split()
+    assert (len(names), names[0]) == (59, "rmsnorm_bf16_r_kernel_waves1_vector1_held1")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("name: rmsnorm", "name: reduce", "the name of a built-in op"),
+        ("name: rmsnorm", "name: ../up", "'name' is '../up'"),
+        ("kernel: rmsnorm.hip", "kernel: rmsnrom.hip", "rmsnrom.hip: No such file"),
+        ("reference: reference.py", "reference: rmsnorm.hip", "is no Python"),
+        ("[bf16, fp16]", "[int8]", "but not int8"),
+        ("[rows, width]\n", "[rows, width, waves]\n", "'waves' already has a meaning"),
+        ("[rows, width]\n", "[rows, width, depth]\n", "no tensor has the size 'depth'"),
+        ("input: [width]", "input: [widht]", "arguments.weight: 'widht' is not in 'sizes'. Did you mean 'width'?"),
+        ("y: {output", "y: {input", "has no output"),
+        ("{scalar:", "{input: [rows], scalar:", "one of input, output and scalar"),
+        ("vector: 1, ", "", "'fallback' must give a value to each axis"),
+        ("waves: 4,", "waves: true,", "waves"),
+        ("grid: rows", "grid: rows / 2", "Divide with // or ceil_div"),
+        ("grid: rows", "grid: row", "unknown name 'row'. Did you mean 'rows'?"),
+        ("grid: rows", "grid: __import__('os')", "is not allowed"),
+        ("width % vector == 0", "width % vector", "must be a condition"),
+        ("{rows: 12, width", "{row: 12, width", "emulator_problems[0] has the unknown key 'row'"),
+        ("{rows: 12, width", "{width", "lacks the size 'rows'"),
+        ("1024, dtype: bf16", "1024, dtype: fp32", "which is not in 'dtypes'"),
+        ("launch:", "lanch:", "Did you mean 'launch'?"),
+    ],
+)
+def test_a_mistake_names_the_file_and_the_cause(folder, old, new, message):
+    edit(folder / "op.yaml", old, new)
+    with pytest.raises(InputError, match=r"op\.yaml") as caught:
+        new_run("emu-gfx942", custom_ops=str(folder))
+    assert message in str(caught.value)
+
+
+def test_json_and_windows_files_declare_the_same_op(folder):
+    (folder / "op.json").write_text(json.dumps(yaml.safe_load((folder / "op.yaml").read_text())))
+    for file in folder.glob("*.*"):
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+    found = [read_op_folder(path).op.definition for path in (folder, folder / "op.json")]
+    assert found == [read_op_folder(EXAMPLE).op.definition] * 2
+
+
+FORMS = ["{} + {}", "{} - {}", "{} * {}", "{} // (1 + {} % 7)", "{} % -(1 + {} % 5)", "ceil_div({}, 1 + {} % 3)"]
+FORMS += ["min({}, {})", "max({}, 4, {})", "-{} < {} <= 9", "{} and not {}", "{} if {} else 2", "{} not in (3, {})"]
+formulas = st.recursive(
+    st.sampled_from(["a", "b", "tile", "3", "true", "(dtype == 'fp16')"]),
+    lambda parts: st.builds(lambda form, x, y: f"({form.format(x, y)})", st.sampled_from(FORMS), parts, parts),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=3)
+@given(st.lists(formulas, min_size=80, max_size=80))
+def test_a_formula_means_the_same_in_cpp(tmp_path_factory, texts):
+    constants, words = {"tile": 16, "dtype": "fp16"}, {"dtype": ("fp16", "bf16")}
+    lines = "".join(f'printf("%ld ", int64_t({to_cpp(text, ["a", "b"], constants, words)}));\n' for text in texts)
+    source = tmp_path_factory.mktemp("formulas") / "main.cpp"
+    source.write_text(
+        '#include <stdio.h>\n#include "declared/launcher.hpp"\n'
+        f"struct All : tiletune::declared::Formulas {{ All(const int64_t* sizes) {{ {lines} }} }};\n"
+        "int main() { const int64_t sizes[] = {37, 5}; All all(sizes); }"
+    )
+    toolchain = toolchain_or_skip("emu-gfx942")
+    includes = [f"-I{path}" for path in toolchain.include_folders]
+    subprocess.run([toolchain.compiler, *toolchain.flags, *includes, source, "-o", source.with_suffix("")], check=True)
+    printed = subprocess.run([source.with_suffix("")], check=True, capture_output=True, text=True).stdout
+    assert list(map(int, printed.split())) == [
+        int(value_of(text, constants | {"a": 37, "b": 5}, words)) for text in texts
+    ]
