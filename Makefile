@@ -1,14 +1,18 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
 
-.PHONY: daily test lint
+.PHONY: daily test test-thorough lint
 
 daily: .venv/with-test
 	$(BIN)/tiletune run daily --cores $(CORES) $(ARGS)
 
 test: .venv/with-test
-	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not thorough' $(ARGS)
+
+test-thorough: .venv/with-test
+	$(PYTEST) -m thorough $(ARGS)
 
 lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 from typer.testing import CliRunner
 
 from tiletune.cli import app
@@ -142,3 +143,8 @@ def tiled_space(**axes):
 def command(*arguments, **environment):
     """A command's result from this process, which is far quicker than starting another. Mistakes raise InputError."""
     return CliRunner().invoke(app, list(map(str, arguments)), env=environment, catch_exceptions=False)
+
+
+def thorough(*values):
+    """Further values of a parameter, for `make test-thorough`."""
+    return [pytest.param(value, marks=pytest.mark.thorough) for value in values]

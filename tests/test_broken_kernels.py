@@ -33,6 +33,7 @@ FAULTS = {
     17: ("is wrong when C is D", "wrong", "in place: 1 of"),
     18: ("writes past its workspace", "wrong", "around the workspace"),
 }
+INSTANCES = 24
 EMULATOR_ONLY = {5, 6}  # a hang ties up a card, and a race need not show on one
 
 
@@ -65,7 +66,7 @@ def swept(request, tmp_path_factory):
     checkout = sabotaged(
         tmp_path_factory.mktemp("broken kernels"),
         gpu_or_skip().target.name if on_gpu else "emu-gfx942",
-        [group for group in range(1, 51) if group in faults or group not in FAULTS],
+        [group for group in range(1, INSTANCES + 1) if group in faults or group not in FAULTS],
         [(7_200_000, 8, 8), (256, 256, 65536)] if on_gpu else [(4008, 8, 8), (16, 16, 4096)],
         timeout_s=8,
         survey=0,
@@ -91,7 +92,7 @@ def test_their_neighbours_are_all_timed(swept):
     broken = {failure["kernel"] for failure in swept.failed.values()}
     good = [row for row in swept.measurements() if row["kernel"] not in broken]
     assert swept.failed.keys() == swept.faults
-    assert [row["status"] for row in good] == ["ok"] * 2 * (50 - len(FAULTS))
+    assert [row["status"] for row in good] == ["ok"] * 2 * (INSTANCES - len(FAULTS))
     assert all(bool(row["time_us"]) == (row["status"] == "ok") for row in swept.measurements())
     assert len(read_library(swept.library).rows) == 2
     assert "2 compile_error, 2 crash" in swept.table
@@ -136,6 +137,7 @@ def test_kernels_that_pass_the_screen_by_luck_are_dropped_as_finalists(tmp_path)
     assert [kernel.parameters["group_m"] for kernel in read_library(checkout.library).kernels()] == [8]
 
 
+@pytest.mark.thorough
 def test_a_run_can_stop_at_the_first_failure(tmp_path):
     checkout = sabotaged(tmp_path, "emu-gfx942", [1, 9], [(48, 64, 96)], stop_on_failure="at_once")
     assert "To replay it: tiletune repro gemm" in checkout.run("daily", status=1, retries=1).stderr

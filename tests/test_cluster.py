@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from pipeline import ROOT, Project, tiled_space
+from pipeline import ROOT, Project, thorough, tiled_space
 from support import lacking
 from tiletune.library.logic import read_library
 
@@ -36,7 +36,9 @@ def planned(log):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--profile", "slurm"], ["--profile=profiles/slurm"], ["--workflow-profile", "slurm"]], ids=" ".join
+    "flags",
+    [["--workflow-profile", "slurm"], *thorough(["--profile", "slurm"], ["--profile=profiles/slurm"])],
+    ids=" ".join,
 )
 def test_each_job_asks_for_its_own_nodes_and_their_number_follows_the_shards(project, flags):
     project.write("config/config.yaml", json.dumps({"cluster": CLUSTER}))
@@ -61,13 +63,15 @@ def test_a_cluster_needs_a_target_but_a_local_run_with_jobs_does_not(project):
 
 @pytest.mark.parametrize(
     ("flags", "targets"),
-    [(["--profile", "slurm"], ["emu-gfx942", "emu-gfx1201"]), (["--workflow-profile", "slurm"], ["emu-gfx942"])],
-    ids=["daily", "compile"],
+    [
+        (["--profile", "slurm"], ["emu-gfx942"]),
+        pytest.param(["--workflow-profile", "slurm"], ["emu-gfx942", "emu-gfx1201"], marks=pytest.mark.thorough),
+    ],
+    ids=["one target", "two targets"],
 )
 def test_on_a_real_slurm(project, leases, flags, targets):
     if os.geteuid() or not shutil.which("slurmctld"):
         lacking("a private Slurm needs root and slurmctld")
-    daily = len(targets) > 1
     cluster = Project(project.folder, (ROOT / ".ci/with-slurm", sys.executable, "-m", "tiletune"))
     shapes = cluster.write('it\'s $(touch injected) `touch injected` "shapes".csv', "m,n,k,dtype\n48,64,96,fp16\n").name
     cluster.write("config/spaces/gemm_universal.yaml", tiled_space(group_m={"min": 1, "max": 9}))
@@ -81,21 +85,20 @@ def test_on_a_real_slurm(project, leases, flags, targets):
         '#!/bin/sh\n[ -z "$SLURM_JOB_ID" ] || ! mkdir once || { scancel "$SLURM_JOB_ID"; sleep 60; }\nexec g++ "$@"',
     ).chmod(0o755)
     cluster.call(
-        *("run", "daily" if daily else "compile", *flags, "--configfile", "my cluster.json"),
+        *("run", "daily", *flags, "--configfile", "my cluster.json"),
         *("--slurm-status-command", "squeue", "--slurm-no-account"),
         *("--slurm-init-seconds-before-status-checks", 1, "--seconds-between-status-checks", 1),
-        *("--config", f"shapes={shapes}", *(["compilers={cxx: {path: ./cxx}}"] if daily else ["budget=1"])),
+        *("--config", f"shapes={shapes}", "compilers={cxx: {path: ./cxx}}"),
     )
 
     jobs = [line.split() for line in (cluster.folder / "slurm-jobs.txt").read_text().splitlines()]
     completed = Counter(comment for comment, *_, state in jobs if state.startswith("COMPLET"))
     assert set(completed.values()) == {1}
-    assert (len(completed), len(jobs)) == ((16, 17) if daily else (2, 2))
+    assert (len(completed), len(jobs)) == (8 * len(targets), 8 * len(targets) + 1)
     for comment, partition, gpus, *_ in jobs:
         on_gpu = re.match("rule_benchmark_(shard|final)_", comment)
         assert (partition, gpus.endswith("gpu:1")) == (("gpu", True) if on_gpu else ("cpu", False))
     assert not (cluster.folder / "injected").exists()
-    if daily:
-        assert [len(read_library(cluster.folder / "library" / target).rows) for target in targets] == [1, 1]
-        assert len(cluster.stored()) == 18
-        assert {record["bus"] for record in cluster.stored()} <= {"emulator:0", "emulator:1"}
+    assert [len(read_library(cluster.folder / "library" / target).rows) for target in targets] == [1] * len(targets)
+    assert len(cluster.stored()) == 9 * len(targets)
+    assert {record["bus"] for record in cluster.stored()} <= {"emulator:0", "emulator:1"}

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from pipeline import tiled_space
+from pipeline import thorough, tiled_space
 from support import ROOT, new_run
 from tiletune.config import Config
 from tiletune.errors import InputError
@@ -144,6 +144,7 @@ def test_the_compiler_comes_from_the_config_then_rocm_path_then_path(project, mo
 
 
 @pytest.mark.skipif(os.path.exists("/opt/rocm"), reason="ROCm is installed in its usual place")
+@pytest.mark.thorough
 def test_only_the_stages_that_compile_need_the_compiler(project, monkeypatch):
     for tool in ("bash", "sh", "rm", "which"):
         (project.folder / tool).symlink_to(shutil.which(tool))
@@ -154,6 +155,7 @@ def test_only_the_stages_that_compile_need_the_compiler(project, monkeypatch):
     assert "needs hipcc" in project.run("compile", target="gfx950", budget=3, status=2).stderr
 
 
+@pytest.mark.thorough
 def test_a_bad_flag_stops_the_run_instead_of_failing_every_kernel(project):
     done = project.run("compile", budget=2, compilers="{cxx: {flags: --no-such-flag}}", status=1)
     assert "Check its version and flags" in done.stderr
@@ -162,7 +164,8 @@ def test_a_bad_flag_stops_the_run_instead_of_failing_every_kernel(project):
 
 
 @pytest.mark.parametrize(
-    "stage", ["validate", "enumerate", "allocate", "sample", "codegen", "compile", "benchmark", "merge", "report"]
+    "stage",
+    ["enumerate", "benchmark", *thorough("validate", "allocate", "sample", "codegen", "compile", "merge", "report")],
 )
 def test_each_stage_is_a_target(project, stage):
     planned = project.run(stage, "--dry-run").stdout

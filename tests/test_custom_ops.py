@@ -12,7 +12,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline import ROOT, Project, command
+from pipeline import ROOT, Project, command, thorough
 from support import build_candidates, new_run, toolchain_or_skip
 from tiletune import Library
 from tiletune.build.command import CompileError
@@ -103,6 +103,7 @@ def test_an_op_that_takes_no_usual_size_needs_probes(folder):
         new_run("emu-gfx942", custom_ops=str(folder))
 
 
+@pytest.mark.thorough
 def test_rows_outlast_new_axes_but_not_new_arguments(later):
     folder, shapes = later.folder / "my op", later.write("other.csv", "op,m,n,dtype\nrmsnorm,2,64,bf16\n")
     edit(folder / "op.yaml", "  held: [1, 2, 4, 8]", "  held: [1, 2, 4, 8]\n  idle: [1]")
@@ -117,6 +118,7 @@ def test_rows_outlast_new_axes_but_not_new_arguments(later):
     assert (later.results("arguments") / "library.diff").read_text().count("its op has changed") == 2
 
 
+@pytest.mark.thorough
 def test_the_library_needs_neither_the_folder_nor_the_config(later):
     shutil.rmtree(later.folder / "my op")
     shapes = later.write("norms.csv", "op,m,n,dtype\nrmsnorm,5,40,bf16\n")
@@ -158,7 +160,7 @@ def test_it_shares_the_budget_with_the_built_in_ops(project, folder):
     assert (len(weights), weights["rmsnorm"]) == (8, pytest.approx(1 / 7))
 
 
-@pytest.mark.parametrize("target", ["gfx942", "gfx950", "gfx1201", "sm_90"])
+@pytest.mark.parametrize("target", ["gfx942", "sm_90", *thorough("gfx950", "gfx1201")])
 def test_the_example_compiles(target, tmp_path):
     toolchain, op = toolchain_or_skip(target), read_op_folder(EXAMPLE).op
     register(op)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from pipeline import SHAPES, Project, tiled_space
+from pipeline import SHAPES, Project, thorough, tiled_space
 from tiletune.library.logic import read_library
 from tiletune.store import Result, Store
 
@@ -51,6 +51,7 @@ def test_the_run_ends_with_a_table_that_names_what_it_skipped(tuned):
     assert too_large.startswith("4096x4096x4096 fp16 rcr")
 
 
+@pytest.mark.thorough
 def test_the_manifest_says_why_and_repeats_the_selection_elsewhere(tuned, project):
     manifest = tuned.json("chosen_instances")
     assert {"op", "dtype", "layout", "arch", "seed", "tier", "sampler_method", "git_sha"} <= manifest.keys()
@@ -80,7 +81,7 @@ def test_a_second_daily_does_nothing(tuned):
     assert "Nothing to be done" in tuned.run("daily").stderr
 
 
-@pytest.mark.parametrize("stage", ["compile", "validate"])
+@pytest.mark.parametrize("stage", ["validate", *thorough("compile")])
 def test_forcing_a_stage_repeats_its_jobs_but_no_stored_work(tuned, stage):
     before = tuned.chosen(), stored_binaries(tuned), screened_results(tuned)
     log = tuned.run("daily", "-R", stage).stderr
@@ -138,6 +139,7 @@ def test_a_failure_in_the_final_comparison_outlasts_a_rerun(tuned, tmp_path):
     assert flaky["kernel"] not in [kernel.name for kernel in read_library(project.library).kernels()]
 
 
+@pytest.mark.thorough
 def test_a_library_is_built_from_its_logic_alone(tuned, project):
     project.write(f"library/{project.target}/logic.yaml", (tuned.library / "logic.yaml").read_text())
     project.run("daily", budget=0, shapes=project.write("new.csv", "m,n,k,dtype\n8,8,8,bf16\n"))

@@ -1,11 +1,14 @@
 """Edits a copy of the checkout, as a kernel's author would, and runs it with plain `snakemake`."""
 
+import pytest
+
 from pipeline import Checkout, tiled_space
 from tiletune.library.logic import read_library
 
 _RUN = "        Sums sums = {};\n"
 
 
+@pytest.mark.thorough
 def test_editing_a_header_rebuilds_what_includes_it(tmp_path):
     checkout = Checkout(tmp_path)
     checkout.write("shapes.csv", "m,n,k,dtype\n48,64,96,fp16\n")

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pipeline import thorough
 from support import (
-    AMD_ARCHITECTURES,
     FIXTURES,
     GEMM,
     build_candidates,
@@ -30,7 +30,7 @@ from tiletune.problem import Variant
 from tiletune.store import Store
 
 
-@pytest.mark.parametrize("architecture", AMD_ARCHITECTURES)
+@pytest.mark.parametrize("architecture", ["gfx942", "gfx1100", *thorough("gfx90a", "gfx950", "gfx1201")])
 def test_every_axis_value_is_right_on_ragged_problems(architecture, tmp_path):
     toolchain = toolchain_or_skip(f"emu-{architecture}")
     candidates = build_candidates(toolchain, covering_instances(toolchain.target, "tiled", at_least=24), tmp_path)

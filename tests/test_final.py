@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pipeline import thorough
 from scripted import ScriptedDevice
 from support import GEMM, gemm_problem, new_run, tiled_instance
 from tiletune.bench.final import Final
@@ -38,7 +39,7 @@ def noisy(seed, times):
     return lambda problem, kernel: times(problem).get(kernel, 999) * rng.gauss(1, 0.03)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *thorough(1, 2)])
 def test_noise_and_near_ties_change_no_row_but_a_real_gain_does(project, seed):
     problems = [gemm_problem(VARIANT, 8 * m, 64, 64) for m in range(1, 192)]
     near_ties = {kernel.name: 100 + 0.2 * place for place, kernel in enumerate(KERNELS)}

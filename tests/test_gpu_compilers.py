@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from pipeline import thorough
 from support import (
     AMD_ARCHITECTURES,
     GEMM,
@@ -18,9 +19,11 @@ from support import (
     tiled_instance,
     toolchain_or_skip,
 )
+from tiletune.bench.harness import build_harness
 from tiletune.build.codegen import instance_source, ops_source
 from tiletune.ops import BUILT_IN, OPS
 from tiletune.problem import DTYPE_BYTES, Variant
+from tiletune.store import Store
 from tiletune.targets.host import installed_architectures
 
 OPERAND_TYPES = {"fp16": "f16", "bf16": "bf16", "fp8": "fp8_fp8", "bf8": "bf8_bf8", "fp32": "f32"}
@@ -47,7 +50,7 @@ def device_code(toolchain, instances, folder, *flags):
     return (folder / "code").read_text()
 
 
-@pytest.mark.parametrize("architecture", AMD_ARCHITECTURES)
+@pytest.mark.parametrize("architecture", ["gfx942", "gfx1100", *thorough("gfx90a", "gfx950", "gfx1201")])
 def test_every_amd_kernel_holds_its_matrix_instruction(architecture, tmp_path):
     toolchain = toolchain_or_skip(architecture)
     instances = covering_instances(toolchain.target, "tiled")
@@ -102,8 +105,14 @@ def test_every_op_compiles(target, tmp_path):
     assert {instance.op for instance in candidates} == set(BUILT_IN)
 
 
+@pytest.mark.parametrize("target", ["gfx942", "sm_90"])
+def test_the_harness_compiles(target, tmp_path):
+    assert Path(build_harness(toolchain_or_skip(target), Store(tmp_path, target)).module).exists()
+
+
+@pytest.mark.thorough
 def test_the_compile_stage_needs_no_gpu(project):
-    targets = ["gfx942", "gfx1201", "sm_90"]
+    targets = [*AMD_ARCHITECTURES, "sm_90"]
     for target in targets:
         toolchain_or_skip(target)
     shapes = project.write("shapes.csv", "m,n,k,dtype,layout\n1024,1024,1024,bf16,rcr\n64,4096,4096,fp16,rrr\n")
@@ -118,7 +127,7 @@ def test_the_compile_stage_needs_no_gpu(project):
         assert "no usable gfx942 GPU" in refused.stderr
 
 
-@pytest.mark.parametrize("target", ["gfx942", "sm_90"])
+@pytest.mark.parametrize("target", ["gfx942", *thorough("sm_90")])
 def test_a_gpu_library_links_and_dispatches(project, target):
     if not toolchain_or_skip(target).library_folders:
         pytest.skip("the toolkit has no runtime library")

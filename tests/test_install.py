@@ -35,7 +35,10 @@ def git_url(source, _):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize(("origin", "config"), [(wheel, "budget=7"), (git_url, "budget=1 shapes=one.csv")])
+@pytest.mark.parametrize(
+    ("origin", "config"),
+    [(git_url, "budget=1 shapes=one.csv"), pytest.param(wheel, "budget=7", marks=pytest.mark.thorough)],
+)
 def test_daily_runs_in_an_empty_folder(project, tmp_path, origin, config):
     source = tmp_path / "source"
     outputs = {"results", "store", "library"}

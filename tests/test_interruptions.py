@@ -15,7 +15,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from pipeline import SHAPES, Project, eventually, finish, tiled_space
+from pipeline import SHAPES, Project, eventually, finish, thorough, tiled_space
 from support import lacking
 from tiletune.library.logic import read_library
 from tiletune.library.manifest import read_manifest
@@ -120,6 +120,7 @@ def test_a_kill_at_a_random_moment(yesterday, tmp_path, seed):
     assert_running_again_finishes(project)
 
 
+@pytest.mark.thorough
 def test_a_kill_that_leaves_half_a_line(today):
     engine = today.start(*today.pipeline("daily", "--resources", "mem_mb=1500"))
     eventually(lambda: len(today.stored()) >= 4 + 0.6 * BUDGET)
@@ -130,6 +131,7 @@ def test_a_kill_that_leaves_half_a_line(today):
     assert_running_again_finishes(today)
 
 
+@pytest.mark.thorough
 def test_a_worker_that_is_killed_near_the_end_is_replaced(today, leases):
     engine = today.start(*today.pipeline("daily"), HIP_VISIBLE_DEVICES="0")
     eventually(lambda: len(list(today.results().glob("heats/*.json"))) >= 3)
@@ -150,7 +152,7 @@ def test_a_second_pipeline_and_trimming_stay_out_of_a_run(today):
     eventually(lambda: not today.processes(), 30)
 
 
-@pytest.mark.parametrize("spare_kib", [40, 400])
+@pytest.mark.parametrize("spare_kib", [40, *thorough(400)])
 def test_a_full_disk(today, spare_kib):
     """The store is on a small file system for the first try, which only this process tree sees."""
     if subprocess.run(["unshare", "--map-root-user", "--mount", "true"], capture_output=True).returncode:
@@ -190,6 +192,7 @@ def test_a_killed_pipeline_takes_its_compilers_with_it(today):
     engine.communicate()
 
 
+@pytest.mark.thorough
 def test_compilers_keep_to_the_memory_cap_and_a_kill_is_retried_and_never_stored(today):
     today.write("config/spaces/gemm_universal.yaml", tiled_space(vector=1, group_m={"min": 21, "max": 30}))
     python = shlex.quote(sys.executable)
@@ -211,6 +214,7 @@ def test_compilers_keep_to_the_memory_cap_and_a_kill_is_retried_and_never_stored
     assert [name[-2:] for name in today.chosen("second")] == ["22"]
 
 
+@pytest.mark.thorough
 def test_trimming_keeps_results_and_all_that_a_library_uses(today, tmp_path):
     other = Project(shutil.copytree(today.folder / "config", tmp_path / "other/config").parent)
     other.write("shapes.csv", "m,n,k,dtype\n16,16,16,bf16\n")

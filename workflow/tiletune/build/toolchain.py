@@ -16,6 +16,7 @@ from tiletune.paths import KERNELS
 from tiletune.targets import Target
 
 _LINKER = "g++"
+_NM = ("nm", "--target=elf64-little")  # or it loads every linker plugin, which takes twenty times as long
 _BORROWED = re.compile("__|hip|roc|cu")  # from the GPU runtime, a vendor library or a sanitizer
 HOST_FLAGS = ("-std=c++17", "-O2", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off")
 
@@ -61,7 +62,7 @@ class Toolchain:
         try:
             produce([_LINKER, "-r", "-nostdlib", "-Wl,--force-group-allocation", _word(object_file)], whole)
             # GCC's unique symbols cannot be made local, so they get names of their own.
-            listed = subprocess.run(["nm", _word(whole)], capture_output=True, text=True, check=True).stdout
+            listed = subprocess.run([*_NM, _word(whole)], capture_output=True, text=True, check=True).stdout
             renamed = (f"--redefine-sym={name}={name}.{symbol}" for name in re.findall(r" u (\S+)", listed))
             produce(["objcopy", f"--keep-global-symbol={symbol}", *renamed, _word(whole)], isolated, output_flag=())
         finally:
@@ -71,7 +72,7 @@ class Toolchain:
         """A module borrows the GPU runtime of the worker that loads it, so it links on a host without one."""
         produce([_LINKER, "-shared", "-pthread", *map(_word, objects)], module)
         # Any other symbol that it lacks would keep it from loading, with all the kernels in it.
-        listed = subprocess.run(["nm", "-Du", _word(module)], capture_output=True, text=True, check=True).stdout
+        listed = subprocess.run([*_NM, "-Du", _word(module)], capture_output=True, text=True, check=True).stdout
         if lacking := [name for name in re.findall(r" U (\w+)$", listed, re.MULTILINE) if not _BORROWED.match(name)]:
             module.unlink(missing_ok=True)
             raise CompileError(f"undefined reference to {lacking[0]}")
