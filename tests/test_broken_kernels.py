@@ -33,7 +33,7 @@ FAULTS = {
     17: ("is wrong when C is D", "wrong", "in place: 1 of"),
     18: ("writes past its workspace", "wrong", "around the workspace"),
 }
-INSTANCES = 24
+INSTANCES = 50
 EMULATOR_ONLY = {5, 6}  # a hang ties up a card, and a race need not show on one
 
 

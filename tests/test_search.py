@@ -49,12 +49,12 @@ def sampled(run, history=None, elsewhere=()):
 
 @pytest.mark.parametrize("target", ["gfx942", "sm_90"])
 def test_a_sample_is_seeded_by_the_run_and_reaches_every_problem(project, target):
-    run = support.new_run(target, budget=200, rounds=2)
+    run = support.new_run(target, budget=400, rounds=2)  # so that each op has a pick for each of its problems
     picks = sampled(run)
-    assert len(picks) == 200
+    assert len(picks) == 400
     assert set(itertools.chain(*picks.values())) == {problem.key for problem in run.problems}
     assert sampled(run) == picks
-    assert len(sampled(support.new_run(target, "second", budget=200)).keys() & picks.keys()) < len(picks) / 2
+    assert len(sampled(support.new_run(target, "second", budget=400)).keys() & picks.keys()) < len(picks) / 2
 
 
 def test_a_sample_spreads_wider_than_chance(project):
