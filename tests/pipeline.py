@@ -14,7 +14,7 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
-from tiletune.cli import app
+from tiletune.cli.app import app
 
 ROOT = Path(__file__).resolve().parents[1]
 SHAPES = """m,n,k,dtype,layout

@@ -27,7 +27,7 @@ from tiletune.paths import local_or_packaged
 from tiletune.policy import Policy, resolve_policy
 from tiletune.problem import Instance, Problem
 from tiletune.search.manifest import read_chosen
-from tiletune.space.enumeration import enumerate_pools
+from tiletune.space.enumeration import EmptySpaceError, enumerate_pools
 from tiletune.space.reading import parse_space, read_space
 from tiletune.targets import Target, find_target
 from tiletune.targets.host import default_target
@@ -71,10 +71,14 @@ class Config:
         ops = self._ops()
         tuned, skipped = self._workload(target, ops)
         spaces = {op: self._space(op) for op in ops if OPS[op].serves in {problem.op for problem in tuned}}
-        if "shapes" not in self.values:
+        try:
+            pools = enumerate_pools(spaces, tuned, target)
+        except EmptySpaceError:
+            if "shapes" in self.values:
+                raise
             tuned, unfit = within_spaces(tuned, spaces, target)
-            skipped += unfit
-        feasible = sum(map(len, enumerate_pools(spaces, tuned, target)))
+            pools, skipped = enumerate_pools(spaces, tuned, target), [*skipped, *unfit]
+        feasible = sum(map(len, pools))
         tier, budget = self._budget(target)
         budget, given = feasible if budget is None else min(budget, feasible), {}
         if "instances" in self.values:

@@ -3,35 +3,17 @@
 import io
 import sys
 
-import typer
-
-from tiletune.cli import library, merge, run, search, select, store, tuning
+from tiletune.cli.run import start_snakemake
 from tiletune.job import errors_as_messages
-
-app = typer.Typer(
-    help="Tunes GPU kernels into a verified library.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run.run)
-app.command()(tuning.init)
-app.command()(tuning.doctor)
-app.command()(tuning.shapes)
-app.command("enumerate")(tuning.enumerate_instances)
-app.command()(search.sample)
-app.command()(search.replay)
-app.command()(library.compare)
-app.command()(library.overrides)
-app.command()(library.rollback)
-app.command()(merge.merge)
-app.command()(select.select)
-app.command()(store.repro)
-app.command()(store.trim)
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as every file is, whatever the locale
     with errors_as_messages():
+        # Importing the other commands takes a second, and this one only hands over to Snakemake.
+        if sys.argv[1:2] == ["run"] and "--help" not in sys.argv:
+            start_snakemake(sys.argv[2:])
+        from tiletune.cli.app import app
+
         app()

@@ -13,9 +13,13 @@ from tiletune.paths import WORKFLOW
 
 def run(context: typer.Context) -> None:
     """Run the pipeline here, with Snakemake's arguments: tiletune run daily --cores 8 --config target=gfx942"""
+    start_snakemake(context.args)
+
+
+def start_snakemake(arguments: list[str]) -> None:
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
-    os.execv(sys.executable, [*snakemake, *_resolved(context.args)])
+    os.execv(sys.executable, [*snakemake, *_resolved(arguments)])
 
 
 def _resolved(arguments: list[str]) -> Iterator[str]:
