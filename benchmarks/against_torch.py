@@ -21,7 +21,7 @@ from tiletune.bench.device import load_globally
 from tiletune.bench.harness import build_harness
 from tiletune.build.toolchain import find_toolchain
 from tiletune.config import Config
-from tiletune.formats.shapes import read_shapes
+from tiletune.formats.workloads import read_shapes
 from tiletune.library.arguments import Arguments
 from tiletune.problem import Problem
 from tiletune.store import Store

@@ -32,6 +32,8 @@ os.environ[ENGINE_VARIABLE] = str(os.getpid())
 if workflow.is_main_process:
     with errors_as_messages():
         plan = Plan.make(workflow.config_settings.configfiles, workflow.config_settings.config, executor_is_remote())
+    for notice in plan.notices:
+        print(f"tiletune: {notice}", file=sys.stderr)
     # Jobs get the plan in place of the user's words, which the executor would paste into a shell command.
     workflow.config_settings.config_args = [f"plan={plan.bequest()}"]
     workflow.config_settings.configfiles = []
@@ -93,6 +95,7 @@ def apply_stage_flags(wildcards):
     """
     dag = workflow.dag
     forced = {rule.name for rule in dag.forcerules} | (set() if library_link(wildcards.target).exists() else {"merge"})
+    forced |= plan.stages_to_redo(wildcards.target)
     for rule in workflow.rules:
         stage = rule.name.partition("_")[0]
         if stage in forced:

@@ -30,10 +30,25 @@ properties:
     type: [string, array]
     items: {type: string}
   shapes:
-    description: One shape file or a list. By default each op's suite, and small shapes in the emulator.
+    description: One shape file or log, or a list. By default each op's suite, and small shapes in the emulator.
     type: [string, array]
     items: {type: string}
     minItems: 1
+  dtype:
+    description: The type of shapes that state none.
+    type: string
+  layout:
+    description: The layout of shapes that state none.
+    enum: [rcr, rrr, crr, ccr, rcc, rrc, crc, ccc]
+    default: rcr
+  max_problems:
+    description: The most problems that a run tunes. By default 500, and 100 in the emulator.
+    type: integer
+    minimum: 1
+    maximum: 10000
+  tensile:
+    description: A Tensile tuning config, whose sizes and GlobalParameters hold unless keys beside this one differ.
+    type: string
   tiers:
     description: Named budgets. `all` is every feasible instance.
     type: object
@@ -89,6 +104,27 @@ properties:
     type: object
     additionalProperties: {type: string}
     default: {}
+  kernels:
+    description: Whose gemm_universal kernels are searched. `ck` means CK Tile's.
+    enum: [tiletune, ck, both]
+    default: tiletune
+  ck:
+    type: object
+    additionalProperties: false
+    properties:
+      path:
+        description: A checkout of Composable Kernel.
+        type: string
+      flags:
+        description: Flags to add for its kernels, as a list or as one line.
+        type: [array, string]
+        items: {type: string}
+        default: -mllvm -enable-post-misched=0 -mllvm --lsr-drop-solution=1
+      memory_mb:
+        description: The memory to reserve for one compiler call, in a run that has a checkout.
+        type: integer
+        minimum: 1
+        default: 4000
   store:
     description: The folder that keeps binaries and results between runs.
     type: string
@@ -99,6 +135,25 @@ properties:
     description: Times stored instances again, up to the budget, and every row of the library, in place of a search.
     type: boolean
     default: false
+  redo:
+    description: Stages to do again even where their results are stored.
+    type: [array, string]
+    items: {enum: [benchmark, merge]}
+    pattern: '^(benchmark|merge)\Z'
+    $comment: benchmark, merge or a list of them
+    default: []
+  sources_only:
+    description: Whether `daily` stops once the sources are written.
+    type: boolean
+    default: false
+  gpus:
+    description: The most GPUs that a run uses at once.
+    <<: &count_or_all
+      type: [integer, string]
+      minimum: 1
+      pattern: ^all$
+      $comment: a whole number or `all`
+      default: all
   retries:
     description: How often a failed compile or benchmark job is tried again.
     type: integer
@@ -168,6 +223,9 @@ properties:
         type: integer
         minimum: 1
         default: 1500
+      jobs:
+        description: The most compiler calls at once.
+        <<: *count_or_all
   benchmark:
     type: object
     additionalProperties: false
@@ -186,6 +244,11 @@ properties:
         anyOf: [{const: 0}, {minimum: 1}]
         $comment: 0, or a number from 1 up
         default: 1.3
+      best_share:
+        description: In place of skip_ratio, each problem times this share of the instances, by their estimates.
+        type: number
+        minimum: 0
+        maximum: 1
       finalists:
         description: The kernels that go on from each problem's screen to its final comparison.
         type: integer

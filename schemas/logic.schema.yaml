@@ -38,7 +38,10 @@ properties:
             epilogue:
               description: The fused steps, joined by +, if there are any.
               type: string
-        kernel: *identifier
+        kernel: &kernel
+          type: string
+          pattern: '^[a-z][A-Za-z0-9_]*\Z'
+          $comment: letters, digits and _
         time_us: {type: number, exclusiveMinimum: 0}
         noise:
           description: The standard error of time_us, relative to it.
@@ -61,7 +64,7 @@ properties:
         challengers:
           description: Kernels from an offline merge, which the next run times against this one.
           type: array
-          items: *identifier
+          items: *kernel
   ops:
     description: The definition of each op of the user's own that has rows. It is generated, and the digest guards it.
     type: object
@@ -75,7 +78,7 @@ properties:
         definition: {type: object}
   kernels:
     type: object
-    propertyNames: *identifier
+    propertyNames: *kernel
     additionalProperties:
       type: object
       additionalProperties: false

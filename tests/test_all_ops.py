@@ -11,7 +11,7 @@ import pytest
 from pipeline import ROOT, Project, command
 from support import dispatched
 from tiletune import Library
-from tiletune.formats.shapes import read_shapes
+from tiletune.formats.workloads import read_shapes
 from tiletune.library.logic import read_library
 from tiletune.ops import BUILT_IN
 

@@ -16,7 +16,7 @@ from pipeline import command
 from support import FIXTURES, GEMM, dispatched, gemm_problem, library_with, run_cpp_example, tiled_instance
 from tiletune import Library
 from tiletune.errors import InputError
-from tiletune.formats.shapes import read_shapes
+from tiletune.formats.workloads import read_shapes
 from tiletune.library.logic import read_library
 from tiletune.library.manifest import read_manifest, solution_indices
 from tiletune.library.selection import Selector

@@ -16,6 +16,7 @@ from support import (
     gemm_problem,
     policy_for,
     supervisor_for,
+    tiled_instance,
     toolchain_or_skip,
     verify_all,
 )
@@ -25,7 +26,7 @@ from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.build.binaries import build_module
 from tiletune.build.codegen import ops_source
-from tiletune.ops import OPS
+from tiletune.ops import OPS, expected_to_support
 from tiletune.problem import Variant
 from tiletune.store import Store
 
@@ -43,6 +44,21 @@ def test_every_axis_value_is_right_on_ragged_problems(architecture, tmp_path):
 
     with supervisor_for(toolchain, tmp_path) as supervisor:
         assert verify_all(supervisor, candidates, cases) == ([], [])
+
+
+def test_a_preshuffled_kernel_declines_a_k_whose_last_step_would_pass_the_padding(tmp_path):
+    toolchain, op = toolchain_or_skip("emu-gfx942"), OPS["gemm_preshuffle"]
+    variant = Variant(op.name, "fp16", "rcr")
+    instance = op.families["tiled"].instance(variant, tiled_instance(variant, tile_k=96).parameters)
+    (candidate,) = build_candidates(toolchain, [instance], tmp_path).values()
+    statuses = {}
+    with supervisor_for(toolchain, tmp_path) as supervisor:
+        for k in range(64, 1025, 64):
+            problem = gemm_problem(variant, 33, 40, k)
+            supervisor.load(op.case(problem, toolchain.target))
+            statuses[k] = supervisor.verify(candidate).status
+            assert (statuses[k] == "ok") == expected_to_support(instance, toolchain.target, problem)
+    assert set(statuses.values()) == {"ok", "unsupported"}
 
 
 @pytest.fixture(scope="module")

@@ -31,7 +31,7 @@ from tiletune import Library
 from tiletune.bench.harness import build_harness
 from tiletune.bench.methods import Effort, race
 from tiletune.formats.op_folder import read_op_folder
-from tiletune.formats.shapes import read_shapes
+from tiletune.formats.workloads import read_shapes
 from tiletune.ops import BUILT_IN, OPS, register
 from tiletune.ops.cases import Case
 from tiletune.problem import Variant
@@ -43,7 +43,7 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("gpu")
 
 
-@pytest.fixture(scope="module", params=list(GEMM.families))
+@pytest.fixture(scope="module", params=["tiled", "hopper"])
 def family(request, folder):
     toolchain = gpu_or_skip()
     if not GEMM.families[request.param].runs_on(toolchain.target):

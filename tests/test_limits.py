@@ -14,7 +14,7 @@ from pipeline import tiled_space
 from support import new_run
 from tiletune.errors import InputError
 from tiletune.formats.documents import read_document
-from tiletune.formats.shapes import read_shapes
+from tiletune.formats.workloads import read_shapes
 from tiletune.plan import Plan
 from tiletune.report.measurements import measurements
 from tiletune.store import Result
@@ -59,7 +59,7 @@ def test_ordinary_aliases_work(project):
 
 def test_files_that_are_too_large(project):
     os.truncate(project.write("huge.csv", "m,n,k"), 1 << 40)
-    with pytest.raises(InputError, match=r"huge\.csv: it is larger than the limit of 512 MiB"):
+    with pytest.raises(InputError, match=r"huge\.csv, line 1: it is longer than the limit of 1 MiB"):
         read_shapes([project.folder / "huge.csv"])
     (project.folder / "bomb.yaml.gz").write_bytes(gzip.compress(b"#" * (8 << 20)))
     for name in ("bomb.yaml.gz", "/dev/zero"):
@@ -67,10 +67,9 @@ def test_files_that_are_too_large(project):
             Plan.make([], {"target": "emu-gfx942", "op_weights": name})
 
 
-@pytest.mark.parametrize(("count", "message"), [(10_001, "limit for one run is 10,000"), (100_001, "limit of 100,000")])
-def test_too_many_problems(project, count, message):
-    project.write("many.csv", "m,n,k,dtype\n" + "".join(f"{m + 1},8,8,fp16\n" for m in range(count)))
-    with pytest.raises(InputError, match=f"many.csv.*{message}"):
+def test_too_many_problems(project):
+    project.write("many.csv", "m,n,k,dtype\n" + "".join(f"{m + 1},8,8,fp16\n" for m in range(100_001)))
+    with pytest.raises(InputError, match=r"many\.csv.*limit of 100,000"):
         Plan.make([], {"target": "gfx942", "shapes": "many.csv"})
 
 

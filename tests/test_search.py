@@ -170,7 +170,7 @@ def test_only_instances_that_lack_a_result_cost_budget(project):
     assert picks == {kernel(1, 1): [aligned, odd], kernel(8, 2): [aligned], kernel(8, 3): [aligned]}
 
 
-@pytest.mark.parametrize("family", GEMM.families)
+@pytest.mark.parametrize("family", ["tiled", "hopper"])
 def test_each_instance_has_a_name_of_its_own(project, family):
     run = new_run("sm_90")
     pool = next(

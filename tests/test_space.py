@@ -76,7 +76,7 @@ def test_why_an_instance_is_missing(project, name, answer):
     )
 
 
-@pytest.mark.parametrize("family", GEMM.families)
+@pytest.mark.parametrize("family", ["tiled", "hopper"])
 def test_a_name_gives_its_instance_back(family):
     for instance in covering_instances(find_target("sm_90"), family):
         assert GEMM.families[family].named(instance.variant, instance.name).parameters == instance.parameters

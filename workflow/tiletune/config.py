@@ -14,6 +14,7 @@ from typing import Any
 from packaging.version import Version
 
 from tiletune import __version__
+from tiletune.build.checkout import ck_checkout
 from tiletune.build.toolchain import locate_compiler
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
@@ -21,20 +22,26 @@ from tiletune.formats.documents import read_settings
 from tiletune.formats.limits import MOST_BUDGET
 from tiletune.formats.op_folder import OpFolder, read_op_folder
 from tiletune.formats.schemas import check, defaults, load_schema
+from tiletune.formats.shapes import Assumed
+from tiletune.formats.tensile.logic import read_logic_document
+from tiletune.formats.tensile.settings import is_tuning_config, translate
+from tiletune.formats.type_names import parse_dtype
+from tiletune.formats.workloads import read_workload
 from tiletune.needs import Needs
 from tiletune.ops import BUILT_IN, OPS, register, served
+from tiletune.ops.gemm_universal.ck import CK
 from tiletune.paths import local_or_packaged
 from tiletune.policy import Policy, resolve_policy
-from tiletune.problem import Instance, Problem
+from tiletune.problem import PLAIN_OP, Instance, Problem
 from tiletune.search.manifest import read_chosen
 from tiletune.space.enumeration import EmptySpaceError, enumerate_pools
 from tiletune.space.reading import parse_space, read_space
 from tiletune.targets import Target, find_target
 from tiletune.targets.host import default_target
-from tiletune.workload import split_problems, wanted_problems, within_spaces
+from tiletune.workload import coverage_line, heaviest, split_problems, wanted_problems, within_spaces
 
 CONFIG_FILE = "config/config.yaml"
-_PASSED_ON = ("seed", "max_instances", "search", "store", "retime", "merge", "library")
+_PASSED_ON = ("seed", "max_instances", "search", "store", "retime", "redo", "merge", "library")
 
 
 class Config:
@@ -42,13 +49,26 @@ class Config:
 
     def __init__(self, files: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> None:
         self.values = defaults(load_schema("config"))
+        self.notices: list[str] = []
         self._origins: dict[str, str] = {}
-        layers = [(str(path), read_settings(path)) for path in (local_or_packaged(CONFIG_FILE), *files)]
-        for origin, layer in [*layers, ("--config", dict(overrides or {}))]:
-            _require_version(layer, origin)
-            checked = check(layer, "config", origin)
-            _overlay(self.values, checked)
-            self._origins.update(dict.fromkeys(checked, origin))
+        for path in (local_or_packaged(CONFIG_FILE), *files):
+            self._add(read_settings(path), path)
+        self._add(dict(overrides or {}), "--config")
+
+    def _add(self, layer: Any, origin: str | Path) -> None:
+        if isinstance(origin, Path) and is_tuning_config(layer):
+            settings, notices = translate(layer, origin)
+            self.notices += notices
+            layer = settings | ({"shapes": str(origin)} if layer.get("BenchmarkProblems") else {})
+        _require_version(layer, str(origin))
+        checked = check(layer, "config", origin)
+        if "tensile" in checked:
+            document = read_logic_document(path := local_or_packaged(checked["tensile"]))
+            if not is_tuning_config(document):
+                raise InputError(f"{origin}: 'tensile': {path} has neither GlobalParameters nor BenchmarkProblems.")
+            self._add(document, path)
+        _overlay(self.values, checked)
+        self._origins.update(dict.fromkeys(checked, str(origin)))
 
     def error(self, key: str, cause: object) -> InputError:
         return InputError(f"{self._origins.get(key, 'config')}: {key!r}: {cause}")
@@ -57,7 +77,8 @@ class Config:
         return str(self.values.get("run", datetime.datetime.now(datetime.UTC).date()))
 
     def learns(self) -> bool:
-        return self.values["search"]["method"] == "guided" and "instances" not in self.values
+        searches = "instances" not in self.values and not self.values["sources_only"]
+        return searches and self.values["search"]["method"] == "guided"
 
     def targets(self) -> list[Target]:
         try:
@@ -69,8 +90,12 @@ class Config:
         """All that a run on this target depends on, with the files that the config names read in."""
         register(*(folder.op for folder in self.op_folders.values()))
         ops = self._ops()
-        tuned, skipped = self._workload(target, ops)
+        wanted, skipped = self._workload(target, ops)
+        tuned, share = heaviest(wanted, target, self.values.get("max_problems", 100 if target.emulated else 500))
+        coverage = {"tuned": len(tuned), "of": len(wanted), "share": share}
         spaces = {op: self._space(op) for op in ops if OPS[op].serves in {problem.op for problem in tuned}}
+        self.notices += [space["notice"] for space in spaces.values() if "notice" in space]
+        self.notices += [f"{target.name}: {coverage_line(coverage)}."] * (len(tuned) < len(wanted))
         try:
             pools = enumerate_pools(spaces, tuned, target)
         except EmptySpaceError:
@@ -96,7 +121,9 @@ class Config:
             "spaces": spaces,
             "problems": [{**asdict(problem), "calls": calls} for problem, calls in tuned.items()],
             "skipped": skipped,
+            "coverage": coverage,
             "compiler": self.compiler(target),
+            "checkouts": self._checkouts(spaces),
             "compile": {"timeout_s": self.values["compile"]["timeout_s"]},
             "benchmark": self.policy(target).to_json(),
             **{key: self.values[key] for key in _PASSED_ON if key in self.values},
@@ -106,8 +133,7 @@ class Config:
         """The path of the target's compiler, None if it is not installed, and the flags to add."""
         stated = self.values["compilers"][target.platform.compiler]
         try:
-            flags = shlex.split(stated["flags"]) if isinstance(stated["flags"], str) else stated["flags"]
-            return {"path": locate_compiler(target, stated.get("path")), "flags": flags}
+            return {"path": locate_compiler(target, stated.get("path")), "flags": _words(stated["flags"])}
         except (ValueError, InputError) as error:
             raise self.error("compilers", f"{target.platform.compiler}: {error}") from None
 
@@ -125,14 +151,25 @@ class Config:
             nodes = {find_target(name).name: entry for name, entry in cluster["benchmark"].items()}
         except InputError as error:
             raise self.error("cluster", f"benchmark has an entry for each target, but holds an {error}") from None
-        return Needs(
-            on_cluster, {**cluster, "benchmark": nodes}, self.values["compile"]["memory_mb"], self.values["retries"]
-        )
+        memory_mb = max(self.values["compile"]["memory_mb"], self.values[CK]["memory_mb"] * ("path" in self.values[CK]))
+        stated = {"gpu": self.values["gpus"], "compilers": self.values["compile"]["jobs"]}
+        caps = {resource: most for resource, most in stated.items() if most != "all"}
+        return Needs(on_cluster, {**cluster, "benchmark": nodes}, memory_mb, self.values["retries"], caps)
+
+    def _checkouts(self, spaces: Json) -> Json:
+        stated, blocks = self.values[CK], spaces.get(PLAIN_OP, {}).get("ck_blocks_per_cu", 1)
+        if "path" not in stated:
+            return {}
+        try:
+            return {CK: ck_checkout(Path(stated["path"]).expanduser(), _words(stated["flags"]), blocks)}
+        except (ValueError, RuntimeError, InputError) as error:
+            raise self.error(CK, error) from None
 
     def _space(self, op: str) -> Json:
         if op in self.op_folders and op not in self.values["spaces"]:
             return parse_space(self.op_folders[op].space, OPS[op], self.op_folders[op].file)
-        return read_space(local_or_packaged(self.values["spaces"].get(op, f"config/spaces/{op}.yaml")), OPS[op])
+        path = local_or_packaged(self.values["spaces"].get(op, f"config/spaces/{op}.yaml"))
+        return read_space(path, OPS[op], self.values["kernels"])
 
     @cached_property
     def op_folders(self) -> dict[str, OpFolder]:
@@ -185,9 +222,25 @@ class Config:
 
     def _workload(self, target: Target, ops: list[str]) -> tuple[dict[Problem, int], list[str]]:
         named_ops = ops if "ops" in self.values else list(self.op_folders)
-        files = [local_or_packaged(name) for name in _listed(self.values.get("shapes", []))]
-        wanted = wanted_problems(files, named_ops if files else ops, self.op_folders, target)
+        files = self._shape_files()
+        wanted = wanted_problems(self._stated_calls, named_ops if files else ops, self.op_folders, target)
         return split_problems(wanted, ops, target, ", ".join(map(str, files)) or "the default shapes")
+
+    def _shape_files(self) -> list[Path]:
+        return [local_or_packaged(name) for name in _listed(self.values.get("shapes", []))]
+
+    @cached_property
+    def _stated_calls(self) -> Counter[Problem]:
+        """Read once for all targets, since a log may be long, or a pipe."""
+        workload = read_workload(self._shape_files(), self.assumed())
+        self.notices += workload.notices
+        return workload.calls
+
+    def assumed(self) -> Assumed:
+        try:
+            return Assumed(parse_dtype(self.values["dtype"]) if "dtype" in self.values else None, self.values["layout"])
+        except InputError as error:
+            raise self.error("dtype", error) from None
 
 
 def _require_version(layer: Any, origin: str) -> None:
@@ -204,6 +257,10 @@ def _require_version(layer: Any, origin: str) -> None:
 
 def _listed(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value
+
+
+def _words(value: str | list[str]) -> list[str]:
+    return shlex.split(value) if isinstance(value, str) else value
 
 
 def _names(value: str | list[str]) -> list[str]:

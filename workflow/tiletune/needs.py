@@ -29,14 +29,16 @@ class Needs:
     cluster: Json
     compiler_mb: int
     retries: int
+    caps: dict[str, int]  # the user's, on the `gpu` and `compilers` that are in use at once
 
     @property
     def most_compilers(self) -> int:
         """In one job. A cluster keeps a wider one waiting."""
-        return 8 if self.on_cluster else 16
+        return min(8 if self.on_cluster else 16, self.caps.get("compilers", 16))
 
     def to_compile(self, compilers: int) -> Json:
-        return self._resources(self.cluster["compile"], compilers * self.compiler_mb)
+        counted = {"compilers": min(compilers, self.caps["compilers"])} if "compilers" in self.caps else {}
+        return self._resources(self.cluster["compile"], compilers * self.compiler_mb) | counted
 
     def to_benchmark(self, target: str) -> Json:
         """An emulator's jobs take a GPU only where the config sends them to one, to rehearse a cluster's set-up."""
@@ -48,8 +50,9 @@ class Needs:
     def limits(self, targets: Iterable[str]) -> dict[str, int]:
         """What all jobs together may take. A cluster has a scheduler for that."""
         if self.on_cluster:
-            return {}
-        return {"gpu": max(1, sum(map(visible_gpus, map(find_target, targets)))), "mem_mb": _memory_mb() * 4 // 5}
+            return self.caps
+        gpus = max(1, sum(map(visible_gpus, map(find_target, targets))))
+        return {**self.caps, "gpu": min(gpus, self.caps.get("gpu", gpus)), "mem_mb": _memory_mb() * 4 // 5}
 
     def _resources(self, nodes: Json, memory_mb: int) -> Json:
         if not self.on_cluster:

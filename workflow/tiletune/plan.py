@@ -7,13 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tiletune.build.checkout import missing_checkout
 from tiletune.build.toolchain import find_toolchain, missing_compiler
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.files import Json, digest
 from tiletune.locks import lock
 from tiletune.needs import Needs
+from tiletune.ops import OPS, family_of
+from tiletune.ops.base import OURS
 from tiletune.paths import PACKAGE
+from tiletune.problem import Instance
 from tiletune.shards import Shards, usual_rounds
 from tiletune.store import Store
 from tiletune.targets import find_target
@@ -27,7 +31,9 @@ class Plan:
     rounds: int
     learns: bool
     needs: Needs
+    sources_only: bool
     settings: dict[str, Json] = field(default_factory=dict)  # by target; jobs find them in run.json instead
+    notices: list[str] = field(default_factory=list)
     _claimed: set[Path] = field(default_factory=set)
 
     @staticmethod
@@ -43,17 +49,18 @@ class Plan:
         rounds = config.values.get("rounds", usual)
         for each in settings.values():
             each["rounds"] = rounds
-        return Plan(config.run_name(), budgets, rounds, config.learns(), config.needs(on_cluster), settings)
+        outline = config.run_name(), budgets, rounds, config.learns(), config.needs(on_cluster)
+        return Plan(*outline, config.values["sources_only"], settings, list(dict.fromkeys(config.notices)))
 
     def bequest(self) -> str:
         """For a job on another machine or on the next day, as one word that no shell can misread."""
-        outline = [self.run, self.budgets, self.rounds, self.learns, vars(self.needs)]
+        outline = [self.run, self.budgets, self.rounds, self.learns, vars(self.needs), self.sources_only]
         return base64.urlsafe_b64encode(json.dumps(outline).encode()).decode()
 
     @staticmethod
     def inherit(bequest: str) -> "Plan":
-        run, budgets, rounds, learns, needs = json.loads(base64.urlsafe_b64decode(bequest))
-        return Plan(run, budgets, rounds, learns, Needs(**needs))
+        run, budgets, rounds, learns, needs, sources_only = json.loads(base64.urlsafe_b64decode(bequest))
+        return Plan(run, budgets, rounds, learns, Needs(**needs), sources_only)
 
     @property
     def targets(self) -> list[str]:
@@ -62,12 +69,22 @@ class Plan:
     def shards(self, target: str) -> Shards:
         return Shards(self.budgets[target], self.rounds, find_target(target).emulated)
 
+    def stages_to_redo(self, target: str) -> set[str]:
+        """Benchmarks are done again by a run that starts afresh, and takes no stored time."""
+        redo = self.settings[target]["redo"] if self.settings else []
+        return {first for stage, first in (("benchmark", "validate"), ("merge", "merge")) if stage in redo}
+
     def compiler_version(self, target: str) -> str:
         return find_toolchain(find_target(target), self.settings[target]["compiler"]).version
 
     def require_compiler(self, target: str) -> None:
-        if self.settings[target]["compiler"]["path"] is None:
-            raise missing_compiler(find_target(target))
+        settings, found = self.settings[target], find_target(target)
+        if settings["compiler"]["path"] is None:
+            raise missing_compiler(found)
+        families = [OPS[op].families[name] for op, space in settings["spaces"].items() for name in space["families"]]
+        families += [family_of(Instance(**pick["instance"])) for pick in settings.get("instances", [])]
+        if any(family.runs_on(found) and family.origin not in (OURS, *settings["checkouts"]) for family in families):
+            raise missing_checkout("the run compiles CK's kernels")
 
     def claim(self, folder: Path, target: str) -> None:
         """Keeps a second pipeline out of a run's folder, and `trim` out of its store, until this process ends."""

@@ -23,6 +23,7 @@ class Policy:
     stop_on_failure: str
 
     skip_ratio: float
+    best_share: float | None = None
     min_fill: float
     max_workspace_mib: float
     rank_by: str

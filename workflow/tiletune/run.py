@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tiletune.build.toolchain import Toolchain
 from tiletune.files import Json, digest, read_json, write_json
-from tiletune.ops import OPS, declare, named_instance, tiling_of
+from tiletune.ops import OPS, declare, family_of, named_instance, tiling_of
 from tiletune.policy import Policy
 from tiletune.problem import Instance, Problem
 from tiletune.store import Binary, Result, Store, is_failure
@@ -45,6 +45,9 @@ class Run:
 
     def build_of(self, instance: Instance) -> str:
         return self.builds[f"{instance.op}/{instance.family}"]
+
+    def toolchain_for(self, instance: Instance) -> Toolchain:
+        return self.toolchain.borrowing(self.settings.get("checkouts", {}).get(family_of(instance).origin))
 
     def weight(self, instance: Instance, problem: Problem) -> float:
         """Kernels are ranked by their time multiplied by this."""

@@ -3,11 +3,13 @@
 import uuid
 
 from tiletune.bench.harness import harness_digest
+from tiletune.build.checkout import missing_checkout
 from tiletune.build.codegen import family_digest
 from tiletune.build.toolchain import find_toolchain
 from tiletune.files import Json
 from tiletune.library.logic import Logic
-from tiletune.ops import OPS, declare, definitions
+from tiletune.ops import OPS, declare, definitions, family_of
+from tiletune.ops.base import OURS
 from tiletune.paths import library_link
 from tiletune.run import Run
 from tiletune.targets import Target
@@ -15,10 +17,14 @@ from tiletune.targets import Target
 
 def start_run(name: str, target: Target, settings: Json) -> Run:
     declare(settings["declared"])
-    Logic.read_or_empty(library_link(target.name), target)  # its rows may need ops that the config no longer names
+    # Its rows may need ops and kernels that the config no longer names.
+    logic, checkouts = Logic.read_or_empty(library_link(target.name), target), settings.get("checkouts", {})
+    for kernel in logic.kernels():
+        if family_of(kernel).origin not in (OURS, *checkouts):
+            raise missing_checkout(f"the library holds {kernel.name}")
     toolchain = find_toolchain(target, settings["compiler"])
     builds = {
-        f"{op.name}/{family.name}": family_digest(op, family, toolchain)
+        f"{op.name}/{family.name}": family_digest(op, family, toolchain.borrowing(checkouts.get(family.origin)))
         for op in OPS.values()
         for family in op.families.values()
         if family.runs_on(target)
@@ -30,5 +36,5 @@ def start_run(name: str, target: Target, settings: Json) -> Run:
         toolchain,
         builds,
         harness_digest(toolchain),
-        uuid.uuid4().hex if settings["retime"] else "",
+        uuid.uuid4().hex if settings["retime"] or "benchmark" in settings.get("redo", ()) else "",
     )

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
-from tiletune.formats.limits import MOST_TUNED_PROBLEMS
 from tiletune.formats.op_folder import OpFolder
-from tiletune.formats.shapes import read_shapes
+from tiletune.formats.workloads import read_shapes
 from tiletune.ops import OPS
 from tiletune.paths import local_or_packaged
 from tiletune.problem import Problem
@@ -17,6 +16,8 @@ from tiletune.targets import Target
 
 _MAX_EMULATED_FLOPS = 2**31
 _MAX_EMULATED_BYTES = 2**28
+_LAUNCH_SECONDS = 3e-6
+_ENOUGH_SHARE = 0.99
 
 
 def default_files(target: Target) -> list[Path]:
@@ -25,10 +26,9 @@ def default_files(target: Target) -> list[Path]:
 
 
 def wanted_problems(
-    files: Sequence[Path], named_ops: Collection[str], folders: Mapping[str, OpFolder], target: Target
+    calls: Counter[Problem], named_ops: Collection[str], folders: Mapping[str, OpFolder], target: Target
 ) -> Counter[Problem]:
     """The files' problems. An op that the config names and the files lack brings its default ones."""
-    calls = read_shapes(files)
     lacking = {OPS[op].serves for op in named_ops} - {problem.op for problem in calls}
     defaults = read_shapes(default_files(target)) if lacking - folders.keys() else Counter()
     for folder in folders.values():
@@ -48,9 +48,36 @@ def split_problems(
             tuned[problem] = calls
     if not tuned:
         raise InputError(f"{origin}: no shape can be tuned. The first is {skipped[0].rstrip('.')}.")
-    if len(tuned) > MOST_TUNED_PROBLEMS:
-        raise InputError(f"{origin}: {len(tuned):,} problems, and the limit for one run is {MOST_TUNED_PROBLEMS:,}.")
     return tuned, skipped
+
+
+def estimated_seconds(problem: Problem, calls: int, target: Target) -> float:
+    return calls * (OPS[problem.op].floor_seconds(problem, target) + _LAUNCH_SECONDS)
+
+
+def heaviest(wanted: dict[Problem, int], target: Target, most: int) -> tuple[dict[Problem, int], float]:
+    """Of too many problems, those that hold most of the time, and their share of it.
+
+    The heaviest of each variant comes first, since the dispatcher serves a problem from the rows of its variant.
+    """
+    if len(wanted) <= most:
+        return wanted, 1.0
+    seconds = {problem: estimated_seconds(problem, calls, target) for problem, calls in wanted.items()}
+    ranked, total = sorted(seconds, key=lambda problem: -seconds[problem]), sum(seconds.values())
+    kept = set({problem.variant: problem for problem in reversed(ranked)}.values())
+    covered = sum(seconds[problem] for problem in ranked if problem in kept)
+    for problem in ranked:
+        if problem not in kept and len(kept) < most and covered < _ENOUGH_SHARE * total:
+            kept.add(problem)
+            covered += seconds[problem]
+    return {problem: calls for problem, calls in wanted.items() if problem in kept}, covered / total
+
+
+def coverage_line(coverage: Json) -> str:
+    return (
+        "{tuned:,} of {of:,} problems are tuned, which hold {share:.1%} of the estimated time. "
+        "The dispatcher serves the rest"
+    ).format(**coverage)
 
 
 def within_spaces(tuned: dict[Problem, int], spaces: Json, target: Target) -> tuple[dict[Problem, int], list[str]]:

@@ -64,7 +64,7 @@ class Heats:
 
     def _probe(self, variant: Variant, field: list[Instance]) -> None:
         def hold() -> Json:
-            faults = probe(self._supervisor, variant, list(map(self._candidate, field)))
+            faults = probe(self._supervisor, variant, {self._candidate(instance): instance for instance in field})
             failed = {instance: faults[instance.name] for instance in field if instance.name in faults}
             return {"entries": self._entries("final", "probe", failed)}
 

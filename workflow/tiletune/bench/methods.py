@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tiletune.bench.outcome import Outcome
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.ops import OPS, case_of
+from tiletune.ops import OPS, case_of, family_of
 from tiletune.ops.cases import Case
 from tiletune.policy import Policy
 from tiletune.problem import Instance, Problem, Variant
@@ -49,9 +49,12 @@ def find_faults(
     return faults
 
 
-def probe(supervisor: Supervisor, variant: Variant, candidates: list[Candidate]) -> dict[str, Outcome]:
-    """Runs the op's awkward cases, and returns the faults by name."""
-    faults = find_faults(supervisor, OPS[variant.op].probes(variant, supervisor.target), candidates)
+def probe(supervisor: Supervisor, variant: Variant, field: dict[Candidate, Instance]) -> dict[str, Outcome]:
+    """Runs the op's awkward cases, then each kernel's own, and returns the faults by name."""
+    faults = find_faults(supervisor, OPS[variant.op].probes(variant, supervisor.target), list(field))
+    for candidate, instance in field.items():
+        if candidate not in faults:
+            faults |= find_faults(supervisor, family_of(instance).probes(instance, supervisor.target), [candidate])
     for outcome in faults.values():
         if outcome.trial:
             outcome.detail = f"on the probe {outcome.trial.case}: {outcome.detail}"

@@ -16,7 +16,7 @@ from tiletune.build.binaries import build_module
 from tiletune.build.codegen import instance_source
 from tiletune.files import write_text
 from tiletune.library.parts import recipe_of, with_headers
-from tiletune.ops import OPS, case_of, served
+from tiletune.ops import OPS, case_of, family_of, served
 from tiletune.ops.cases import Case
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
@@ -27,13 +27,13 @@ Step = tuple[str, Case, Outcome]
 
 def rebuild(run: Run, kernel: Instance, folder: Path) -> Candidate:
     """Leaves the source, its headers and its compiler call in `folder`, also if it does not compile."""
-    source = instance_source(kernel, run.target)
+    source, toolchain = instance_source(kernel, run.target), run.toolchain_for(kernel)
     shutil.rmtree(folder / "include", ignore_errors=True)
-    for name, text in with_headers({"kernel.hip": source}, run.toolchain).items():
+    for name, text in with_headers({"kernel.hip": source}, toolchain).items():
         write_text(folder / name, text)
-    command = [run.toolchain.compiler, *recipe_of(run.toolchain)["flags"], "-c", "kernel.hip"]
+    command = [toolchain.compiler, *recipe_of(toolchain)["flags"], "-c", "kernel.hip"]
     write_text(folder / "compile.sh", f"{shlex.join(map(str, command))}\n")
-    module = build_module(run.toolchain, source, folder / "kernel.so", run.settings["compile"]["timeout_s"])
+    module = build_module(toolchain, source, folder / "kernel.so", run.settings["compile"]["timeout_s"])
     return Candidate(kernel.name, str(module), kernel.name)
 
 
@@ -53,7 +53,7 @@ def _steps(
     stored = [result for build in run.store.builds() for result in run.store.results(build, kernel.name)]
     for trial in dict.fromkeys(_trial_of(result) for result in stored if result.trial):
         yield "stored failure", trial.case, _repeat(supervisor, trial, candidate)
-    for case in OPS[kernel.op].probes(kernel.variant, run.target):
+    for case in [*OPS[kernel.op].probes(kernel.variant, run.target), *family_of(kernel).probes(kernel, run.target)]:
         supervisor.load(case)
         yield "probe", case, supervisor.verify(candidate)
 

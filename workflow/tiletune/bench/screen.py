@@ -51,7 +51,7 @@ class Screen:
             self._retire(entry, entry.fault)
         for variant in sorted({entry.instance.variant for entry in pending}):
             probed = [entry for entry in pending if entry.instance.variant == variant]
-            faults = probe(self._supervisor, variant, [entry.candidate for entry in probed])
+            faults = probe(self._supervisor, variant, {entry.candidate: entry.instance for entry in probed})
             for entry in probed:
                 self._retire(entry, faults.get(entry.instance.name))
         for problem in self._run.problems:

@@ -12,6 +12,8 @@ from tiletune.build.command import CompileError, CompilerKilledError
 from tiletune.build.toolchain import Toolchain
 from tiletune.errors import InputError, MachineError
 from tiletune.files import Json, digest
+from tiletune.ops import family_of
+from tiletune.ops.base import OURS
 from tiletune.problem import Instance
 from tiletune.run import Run
 from tiletune.store import OK, Binary
@@ -48,8 +50,9 @@ def compile_shard(run: Run, picks: list[Json], sources: dict[str, str], last_try
     deferred: dict[str, str] = {}
     for _, group in itertools.groupby(sorted(missing, key=run.build_of), key=run.build_of):
         family = list(group)
-        for first in range(0, len(family), BATCH):
-            deferred |= _compile_batch(run, family[first : first + BATCH], sources)
+        size = BATCH if family_of(family[0]).origin == OURS else 1  # CK's take a minute and a gigabyte each
+        for first in range(0, len(family), size):
+            deferred |= _compile_batch(run, family[first : first + size], sources)
     if deferred and not last_try:
         raise MachineError(next(iter(deferred.values())))
     return {
@@ -68,7 +71,7 @@ def _compile_batch(run: Run, batch: list[Instance], sources: dict[str, str]) -> 
     source = "\n".join(Path(sources[instance.name]).read_text(encoding="utf-8") for instance in batch)
     timeout = run.settings["compile"]["timeout_s"]
     try:
-        build_module(run.toolchain, source, run.store.folder(build) / module, timeout)
+        build_module(run.toolchain_for(batch[0]), source, run.store.folder(build) / module, timeout)
     except (CompileError, CompilerKilledError) as error:
         if len(batch) > 1:  # one bad kernel must not fail its neighbours, and fewer need less memory
             half = len(batch) // 2
@@ -107,7 +110,7 @@ def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[s
             if not files.exists():
                 with tempfile.TemporaryDirectory() as folder:
                     source, timeout = instance_source(instance, run.target), run.settings["compile"]["timeout_s"]
-                    compiled = compile_text(run.toolchain, source, Path(folder) / "kernel.o", timeout)
+                    compiled = compile_text(run.toolchain_for(instance), source, Path(folder) / "kernel.o", timeout)
                     run.toolchain.isolate(compiled, instance.name, files.object_file)
                 run.toolchain.link_module([files.object_file], files.module)
         except (CompileError, CompilerKilledError) as error:

@@ -75,7 +75,8 @@ def source_digest(source: str, toolchain: Toolchain) -> str:
     headers = {
         str(path.relative_to(KERNELS)): path.read_text(encoding="utf-8") for path in included_headers(source, toolchain)
     }
-    return digest(source, headers, toolchain.target.name, toolchain.version, toolchain.flags)
+    foreign = toolchain.foreign_headers.values()
+    return digest(source, headers, toolchain.target.name, toolchain.version, toolchain.flags, *foreign)
 
 
 def family_digest(op: Op, family: Family, toolchain: Toolchain) -> str:

@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tiletune.build.command import CompileError, produce
@@ -28,6 +28,13 @@ class Toolchain:
     version: str
     extra_flags: list[str]
     library_folders: list[str]
+    foreign_headers: dict[str, str] = field(default_factory=dict)  # a digest of each folder's, by the folder
+
+    def borrowing(self, checkout: Json | None) -> "Toolchain":
+        """For kernels that come from another project's headers."""
+        if checkout is None:
+            return self
+        return replace(self, extra_flags=[*self.extra_flags, *checkout["flags"]], foreign_headers=checkout["headers"])
 
     @property
     def flags(self) -> list[str]:
@@ -46,7 +53,7 @@ class Toolchain:
     def compile(self, source: Path, object_file: Path, timeout: float | None = None) -> None:
         if self.compiler is None:
             raise missing_compiler(self.target)
-        includes = [f"-I{folder}" for folder in self.include_folders]
+        includes = [f"-I{folder}" for folder in (*self.include_folders, *self.foreign_headers)]
         produce([self.compiler, *self.flags, *includes, "-c", _word(source)], object_file, timeout)
 
     def require_same_version(self) -> None:

@@ -2,7 +2,7 @@
 
 import typer
 
-from tiletune.cli import library, merge, run, search, select, store, tuning
+from tiletune.cli import export, library, merge, run, search, select, store, tuning
 
 app = typer.Typer(
     help="Tunes GPU kernels into a verified library.",
@@ -22,5 +22,6 @@ app.command()(library.overrides)
 app.command()(library.rollback)
 app.command()(merge.merge)
 app.command()(select.select)
+app.command()(export.export)
 app.command()(store.repro)
 app.command()(store.trim)

@@ -19,7 +19,7 @@ from tiletune.cli.output import say, say_device, shape_columns, shape_of, write_
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.formats.overrides import BLAS_OPS, override_lines
-from tiletune.formats.shapes import read_shapes
+from tiletune.formats.workloads import read_workload
 from tiletune.library.diff import diff
 from tiletune.library.logic import LOGIC_FILE, Logic, read_library
 from tiletune.library.manifest import read_manifest
@@ -44,7 +44,7 @@ def compare(
     """Verify a library and time it against the vendor's: tiletune compare layers.csv --library library/sm_90"""
     config, library = Config(), library or _default_library()
     target = read_library(library).target  # first, since the shapes may name an op that it carries
-    problems = read_shapes([local_or_packaged(str(shapes))])
+    problems = read_workload([local_or_packaged(str(shapes))], config.assumed()).calls
     columns = shape_columns(problems)
     with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
         toolchain = find_toolchain(target, config.compiler(target))

@@ -11,7 +11,7 @@ from tiletune.cli.output import write_row
 from tiletune.errors import InputError
 from tiletune.formats.documents import SUFFIXES
 from tiletune.formats.queries import csv_table, query_rows, query_sheet
-from tiletune.formats.shapes import shape_rows, shape_sheet
+from tiletune.formats.shapes import Assumed, shape_rows, shape_sheet
 from tiletune.formats.sheet import Sheet
 from tiletune.formats.tensile.logic import TensileLogic, is_logic, read_logic_document
 from tiletune.formats.tensile.tables import is_serialized, logic_table, serialized_table
@@ -74,7 +74,7 @@ def _in_table(path: Path, table: Table, queries: Path, distance: str | None, see
 def _in_our_logic(logic: Logic, queries: Path, distance: str | None, seed: int) -> None:
     dtypes = {problem.dtype for problem in logic.rows}
     sheet = shape_sheet(queries)
-    asked = list(shape_rows(sheet, dtypes.pop() if len(dtypes) == 1 else None))
+    asked = list(shape_rows(sheet, Assumed(dtypes.pop() if len(dtypes) == 1 else None)))
     places = {problem: place for place, problem in enumerate(logic.rows)}
     selectors = {
         variant: Selector(logic.target, logic.rows_of(variant), distance or logic.distance)

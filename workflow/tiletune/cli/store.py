@@ -18,7 +18,7 @@ from tiletune.build.command import CompileError
 from tiletune.cli.output import SHAPE_COLUMNS, say, say_device, shape_of, write_row
 from tiletune.config import Config
 from tiletune.errors import InputError
-from tiletune.formats.shapes import read_shapes
+from tiletune.formats.workloads import read_shapes
 from tiletune.locks import lock
 from tiletune.ops import named_instance, served
 from tiletune.paths import library_link, local_or_packaged
@@ -43,7 +43,7 @@ def repro(
     kernel = kernel.strip()
     replayed = _run_for(kernel, target and find_target(target).name, run)
     instance = named_instance(kernel, replayed.target)
-    problems = list(read_shapes([local_or_packaged(str(shapes))])) if shapes else []
+    problems = list(read_shapes([local_or_packaged(str(shapes))], instance.dtype)) if shapes else []
     if problems and all(problem.variant != served(instance) for problem in problems):
         raise InputError(f"{shapes}: no shape is {' '.join(served(instance))}, as this kernel's are.")
     folder = Path("repro") / replayed.target.name / instance.name

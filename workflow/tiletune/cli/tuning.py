@@ -15,12 +15,15 @@ from tiletune.config import CONFIG_FILE, Config
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import write_text
 from tiletune.formats.op_folder import read_op_folder
-from tiletune.formats.shapes import parse_dtype, read_shapes
+from tiletune.formats.shapes import Assumed
+from tiletune.formats.type_names import parse_dtype
+from tiletune.formats.workloads import read_workload
 from tiletune.ops import OPS, register
+from tiletune.ops.base import OURS
 from tiletune.paths import WORKFLOW, local_or_packaged
 from tiletune.problem import Variant
 from tiletune.space.enumeration import FIXED_BUT, enumerate_variant, why_missing
-from tiletune.space.reading import parse_space, read_space
+from tiletune.space.reading import KERNELS, parse_space, read_space
 from tiletune.targets.host import default_target, installed_architectures
 
 
@@ -50,10 +53,15 @@ def doctor() -> None:
 
 
 def shapes(
-    files: list[Path], dtype: Annotated[str | None, typer.Option(help="The type of rows that state none.")] = None
+    files: list[Path],
+    dtype: Annotated[str | None, typer.Option(help="The type of shapes that state none.")] = None,
+    layout: Annotated[str, typer.Option(help="The layout of shapes that state none.")] = "rcr",
 ) -> None:
-    """List the distinct problems in shape files: tiletune shapes layers.csv --dtype bf16"""
-    problems = read_shapes(files, dtype and parse_dtype(dtype))
+    """List the distinct problems in shape files, logs and other tools' files: tiletune shapes rocblas.log"""
+    workload = read_workload(files, Assumed(dtype and parse_dtype(dtype), layout.lower()))
+    problems = workload.calls
+    for notice in workload.notices:
+        say(notice)
     columns, calls = shape_columns(problems), Counter[tuple[object, ...]]()
     for problem, count in problems.items():
         calls[shape_of(problem, columns)] += count
@@ -70,6 +78,7 @@ def enumerate_instances(
     target: Annotated[str, typer.Option()],
     dtype: Annotated[str, typer.Option()],
     layout: Annotated[str, typer.Option()],
+    kernels: Annotated[str, typer.Option(help="Whose kernels: tiletune, ck or both.")] = OURS,
     explain: Annotated[bool, typer.Option("--explain", help="Also count what each rule rejects.")] = False,
     instance: Annotated[str | None, typer.Option(help="Only say why the instance of this name is missing.")] = None,
 ) -> None:
@@ -83,16 +92,20 @@ def enumerate_instances(
         register(*(each.op for each in Config().op_folders.values()))
     if op not in OPS:
         raise InputError(f"--op: unknown op {op!r}. {nearest_name(op, OPS)}")
-    for flag, value, valid in (("--dtype", dtype, OPS[op].dtypes), ("--layout", layout, OPS[op].layouts)):
+    layout = layout[:3] if op == "gemm_multi_d" and layout[3:] == "r" else layout  # CK's fourth letter is for D
+    stated = ("--dtype", dtype, OPS[op].dtypes), ("--layout", layout, OPS[op].layouts), ("--kernels", kernels, KERNELS)
+    for flag, value, valid in stated:
         if value not in valid:
             raise InputError(f"{flag}: {op} has no kernels for {value!r}. {nearest_name(value, valid)}")
     variant, found = Variant(op, dtype, layout), targets.find_target(target)
-    if variant not in OPS[op].variants_on(found):
+    if variant not in OPS[op].variants_on(found) and kernels not in OPS[op].families:  # CK has a list of its own
         raise InputError(f"--dtype: {found.architecture} has no matrix instructions for {dtype}.")
     if space.is_dir():
         families = parse_space(folder.space, OPS[op], folder.file)
     else:
-        families = read_space(local_or_packaged(str(space)), OPS[op])
+        families = read_space(local_or_packaged(str(space)), OPS[op], kernels)
+    if "notice" in families:
+        say(families["notice"])
     if instance:
         causes = why_missing(families, instance, variant, found)
         say(f"{instance} is missing: {'; '.join(causes)}." if causes else f"{instance} is in the space.")

@@ -5,7 +5,7 @@ import gc
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from tiletune.formats.limits import MOST_BYTES, MOST_DEPTH, MOST_SETTINGS_BYTES,
 from tiletune.formats.text import read_bytes, read_text
 
 _MESSAGEPACK = (".msgpack", ".dat")
+TUNING_MARKS = ("GlobalParameters", "BenchmarkProblems")  # of a Tensile config, whose real ones repeat keys
 SUFFIXES = (".yaml", ".yml", ".json", *_MESSAGEPACK)
 
 
@@ -78,12 +79,12 @@ def _without_garbage_collection() -> Iterator[None]:
 
 def read_settings(path: Path) -> Any:
     """A file that people type."""
-    return read_document(path, limit=MOST_SETTINGS_BYTES)
+    return read_document(path, [f"{mark}:" for mark in TUNING_MARKS], MOST_SETTINGS_BYTES)
 
 
 @_without_garbage_collection()
-def read_document(path: Path, foreign_mark: str | None = None, limit: int = MOST_BYTES) -> Any:
-    """YAML that holds `foreign_mark` is read as its own tool would read it, so that it can be written back."""
+def read_document(path: Path, foreign_marks: Iterable[str] = (), limit: int = MOST_BYTES) -> Any:
+    """YAML that holds one of `foreign_marks` is read as its own tool would read it, so that it can be written back."""
     suffix = path.suffix.lower()
     try:
         if suffix in (".json", *_MESSAGEPACK):
@@ -91,7 +92,7 @@ def read_document(path: Path, foreign_mark: str | None = None, limit: int = MOST
             check_depth(path, document)
         else:
             text = read_text(path, limit)
-            document = _yaml(path, text, _BoundedLoader if foreign_mark and foreign_mark in text else _Loader)
+            document = _yaml(path, text, _BoundedLoader if any(mark in text for mark in foreign_marks) else _Loader)
     except (RecursionError, msgpack.StackError):
         raise too_deep(path) from None
     except (ValueError, TypeError) as error:

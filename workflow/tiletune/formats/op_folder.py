@@ -14,8 +14,8 @@ from tiletune.expressions import holds, value_of
 from tiletune.files import Json
 from tiletune.formats.documents import read_settings
 from tiletune.formats.schemas import check, defaults, load_schema
-from tiletune.formats.shapes import parse_dtype
 from tiletune.formats.text import read_text
+from tiletune.formats.type_names import parse_dtype
 from tiletune.ops import BUILT_IN
 from tiletune.ops.declared import FAMILY, DeclaredOp
 from tiletune.ops.declared.reference import FUNCTION

@@ -1,71 +1,74 @@
-"""Reads shape files, and the call logs of libraries, which have the same form."""
+"""Reads shape files: ours, our libraries' call logs, and the CSV of aiter and DeepBench."""
 
 import difflib
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from tiletune.errors import InputError, nearest_name
 from tiletune.formats.limits import MOST_PROBLEMS
 from tiletune.formats.sheet import Cells, Sheet, real_number, whole_number
+from tiletune.formats.text import Line
+from tiletune.formats.type_names import parse_dtype
 from tiletune.ops import OPS
 from tiletune.problem import DTYPE_BYTES, FULL_ALIGNMENT, PLAIN_OP, ROW_MAJOR, Problem, alignment_of, implied_op
 
-_COLUMNS = ("m", "n", "k", "batch", "dtype", "layout", "calls", "lda", "ldb", "alignment", "beta", "op", "epilogue")
-_DTYPE_SPELLINGS = {
-    "f16": "fp16",
-    "float16": "fp16",
-    "half": "fp16",
-    "bfloat16": "bf16",
-    "f32": "fp32",
-    "float32": "fp32",
-    **dict.fromkeys(("f8", "e4m3", "float8_e4m3fn", "float8_e4m3fnuz"), "fp8"),
-    **dict.fromkeys(("e5m2", "float8_e5m2", "float8_e5m2fnuz"), "bf8"),
-}
+_PROBLEM_COLUMNS = (
+    *("m", "n", "k", "batch", "dtype", "layout", "lda", "ldb", "alignment", "beta", "op", "epilogue", "a_t", "b_t"),
+)
 _FLIP = {"r": "c", "c": "r"}
+_ORDERS = dict.fromkeys(("n", "false", "0"), "c") | dict.fromkeys(("t", "c", "true", "1"), "r")
 
 
-def read_shapes(paths: Iterable[Path], dtype: str | None = None) -> Counter[Problem]:
-    """Each distinct problem with its number of calls, in order of first appearance."""
-    calls: Counter[Problem] = Counter()
-    for path in paths:
-        for _, problem, count in shape_rows(shape_sheet(path), dtype):
-            calls[problem] += count
-            if len(calls) > MOST_PROBLEMS:
-                raise InputError(f"{path}: more distinct problems than the limit of {MOST_PROBLEMS:,}.")
-    return calls
+class Assumed(NamedTuple):
+    """For a file that does not state them."""
+
+    dtype: str | None = None
+    layout: str = "rcr"
 
 
-def shape_sheet(path: Path) -> Sheet:
-    sheet = Sheet(path, _is_header, "the columns m, n and k")
+def shape_sheet(path: Path, stream: Iterator[Line] | None = None) -> Sheet:
+    sheet = Sheet(path, is_header, "the columns m, n and k", stream)
+    sheet.rename(["b"], "batch")  # these are aiter's, whose `dtype` is the output's once the weights have their own
+    meanings = {"outdtype": ""} | ({"q_dtype_w": "dtype", "dtype": ""} if "q_dtype_w" in sheet.columns else {})
+    sheet.columns = [meanings.get(name, name) for name in sheet.columns]
     _check_header(sheet.columns, f"{path}, line {sheet.header_line}")
     return sheet
 
 
-def shape_rows(sheet: Sheet, dtype: str | None) -> Iterator[tuple[list[str], Problem, int]]:
+def shape_rows(sheet: Sheet, assumed: Assumed) -> Iterator[tuple[list[str], Problem, int]]:
     """Each row's cells, problem and calls."""
+    places = {name: place for place, name in enumerate(sheet.columns) if name in (*_PROBLEM_COLUMNS, "calls")}
+
+    @lru_cache(MOST_PROBLEMS)
+    def read(*cells: str) -> tuple[Problem, int]:
+        row = dict(zip(places, cells, strict=True))
+        if places.keys() & {"a_t", "b_t"}:
+            row["layout"] = blas_layout(row.get("a_t", ""), row.get("b_t", ""))
+        return problem_of(row, assumed), whole_number(row, "calls", default=1)
+
     cells = None
-    for line, cells in sheet.rows(_COLUMNS):
-        row = sheet.named(cells)
+    for line, cells in sheet.rows(places):
         try:
-            yield cells, _problem(row, dtype), whole_number(row, "calls", default=1)
+            yield cells, *read(*map(cells.__getitem__, places.values()))
         except InputError as error:
             raise sheet.error(line, error) from None
     if cells is None:
         raise InputError(f"{sheet.path}: no shapes under the header on line {sheet.header_line}.")
 
 
-def parse_dtype(text: str) -> str:
-    name = text.lower().removeprefix("torch.")
-    name = _DTYPE_SPELLINGS.get(name, name)
-    if name not in DTYPE_BYTES:
-        raise InputError(f"unknown dtype {text!r}. {nearest_name(text, DTYPE_BYTES)}")
-    return name
+def blas_layout(*transposes: str) -> str:
+    """BLAS is column-major, and a transposed column-major matrix is a row-major one."""
+    for operand, word in zip("AB", transposes, strict=True):
+        if word.lower() not in _ORDERS:
+            raise InputError(f"the transpose of {operand} is {word!r}, but must be N or T.")
+    return "".join(_ORDERS[word.lower()] for word in transposes) + "c"
 
 
-def _is_header(columns: Iterable[str]) -> bool:
+def is_header(columns: Iterable[str]) -> bool:
     return any(needed <= set(columns) for needed in ({"m", "n", "k"}, {"op", "m", "n"}))
 
 
@@ -86,7 +89,7 @@ def _stated_alignment(row: Cells, dtype: str) -> int:
     return alignment
 
 
-def _problem(row: Cells, fallback_dtype: str | None) -> Problem:
+def problem_of(row: Cells, assumed: Assumed) -> Problem:
     batch, epilogue = (
         whole_number(row, "batch", default=1),
         "+".join(re.findall(r"[^\s+]+", row.get("epilogue", "").lower())),
@@ -99,25 +102,27 @@ def _problem(row: Cells, fallback_dtype: str | None) -> Problem:
     name = implied_op(batch, epilogue) if name == PLAIN_OP else name
     is_gemm = op is not None and ROW_MAJOR not in op.layouts
     m, n, k = whole_number(row, "m"), *(whole_number(row, size, default=None if is_gemm else 1) for size in "nk")
-    stated_dtype = row.get("dtype") or fallback_dtype
+    stated_dtype = row.get("dtype") or assumed.dtype
     if not stated_dtype:
-        raise InputError("no dtype is given. Add a dtype column, such as bf16.")
+        raise InputError("no dtype is given. Add a dtype column, or state one with --dtype or the config key `dtype`.")
     dtype = parse_dtype(stated_dtype)
     problem = Problem(
         name, dtype, ROW_MAJOR, m, n, k, batch, _stated_alignment(row, dtype), real_number(row, "beta") == 0, epilogue
     )
     if op is None:
         return problem
-    problem = _with_layout(problem, row) if is_gemm else problem
+    problem = _with_layout(problem, row, assumed.layout) if is_gemm else problem
     if flaw := OPS[name].flaw(problem):
         raise InputError(f"{flaw}{'' if flaw.endswith('?') else '.'}")
     return replace(problem, alignment=min(problem.alignment, OPS[name].alignment(problem)))
 
 
-def _with_layout(problem: Problem, row: Cells) -> Problem:
-    m, n, k, layout = problem.m, problem.n, problem.k, row.get("layout", "").lower() or "rcr"
+def _with_layout(problem: Problem, row: Cells, assumed: str) -> Problem:
+    m, n, k, layout = problem.m, problem.n, problem.k, row.get("layout", "").lower() or assumed
     if not re.fullmatch("[rc]{3}", layout):
-        raise InputError(f"layout is {row['layout']!r}, but must be an r or a c for each of A, B and C, such as rcr.")
+        raise InputError(
+            f"layout is {row.get('layout') or layout!r}, but must be an r or a c for each of A, B and C, such as rcr."
+        )
 
     lengths = {"lda": k if layout[0] == "r" else m, "ldb": n if layout[1] == "r" else k}
     pitches = {column: whole_number(row, column, default=length) for column, length in lengths.items()}

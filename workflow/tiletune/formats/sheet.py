@@ -1,27 +1,37 @@
 """Reads CSV as a program or a spreadsheet saves it."""
 
 import csv
+import io
 import re
 import statistics
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from decimal import Decimal
+from itertools import chain
+from operator import length_hint
 from pathlib import Path
 
 from tiletune.errors import InputError
-from tiletune.formats.text import read_text
+from tiletune.formats.text import Line, read_text
 
+SEPARATORS = ",;\t|"
 _LARGEST = 2**63 - 1
 
 Cells = Mapping[str, str]
 
 
 class Sheet:
-    """`titles` is the header as it was written, and `columns` the same in small letters."""
+    """`titles` is the header as it was written, and `columns` the same in small letters.
 
-    def __init__(self, path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> None:
-        self.path, self._lines = path, read_text(path).split("\n")
-        for number, line in enumerate(self._lines, start=1):  # a title may come first
-            for separator in sorted(",;\t|", key=line.count, reverse=True):
+    From a `stream` of the file's lines, the rows can be read only once, and are not kept.
+    """
+
+    def __init__(
+        self, path: Path, is_header: Callable[[list[str]], bool], wanted: str, stream: Iterator[Line] | None = None
+    ) -> None:
+        self.path = path
+        self._lines: Iterable[Line] = stream or list(enumerate(io.StringIO(read_text(path) + "\n"), start=1))
+        for number, line in self._lines:  # a title may come first
+            for separator in sorted(SEPARATORS, key=line.count, reverse=True):
                 self.header_line, self._separator = number, separator
                 _, self.titles = next(self._records([line], number, whole=False))
                 self.columns = [title.lower() for title in self.titles]
@@ -35,8 +45,8 @@ class Sheet:
         def width(cells: list[str]) -> int:
             return max((place for place, cell in enumerate(cells, start=1) if cell.strip()), default=1)
 
-        lines = [line for line in self._lines if line.strip(",;\t| ")][:50]
-        return max(statistics.mode(map(width, csv.reader(lines, delimiter=separator))) for separator in ",;\t|")
+        lines = [line for _, line in self._lines if line.strip(f"{SEPARATORS} \n")][:50]
+        return max(statistics.mode(map(width, csv.reader(lines, delimiter=separator))) for separator in SEPARATORS)
 
     def rename(self, aliases: Container[str], name: str) -> None:
         if name not in self.columns:
@@ -51,7 +61,8 @@ class Sheet:
         for name in self.columns:
             if name in used and self.columns.count(name) > 1:
                 raise self.error(self.header_line, f"the column {name!r} appears twice.")
-        for line, cells in self._records(self._lines[self.header_line :], self.header_line + 1):
+        body = (line for number, line in self._lines if number > self.header_line)
+        for line, cells in self._records(body, self.header_line + 1):
             if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == header:
                 continue
             if any(cells[width:]) or any(name in used for name in self.columns[len(cells) :]):
@@ -61,14 +72,14 @@ class Sheet:
     def named(self, cells: list[str]) -> Cells:
         return dict(zip(self.columns, cells, strict=True))
 
-    def _records(self, lines: list[str], first: int, whole: bool = True) -> Iterator[tuple[int, list[str]]]:
+    def _records(self, lines: Iterable[str], first: int, whole: bool = True) -> Iterator[tuple[int, list[str]]]:
         """The cells of each record, with the line that it starts on."""
         # The extra line only comes out as a record of its own if every quotation before it was closed.
-        feed = (f"{line}\n" for line in [*lines, ""])
-        reader, line = csv.reader(feed, delimiter=self._separator, skipinitialspace=True), first
+        extra = iter(["\n"])
+        reader, line = csv.reader(chain(lines, extra), delimiter=self._separator, skipinitialspace=True), first
         try:
             for cells in reader:
-                if whole and cells and reader.line_num > len(lines):
+                if whole and cells and not length_hint(extra):
                     raise self.error(line, "a quotation mark is never closed.")
                 yield line, [cell.strip() for cell in cells]
                 line = first + reader.line_num

@@ -26,8 +26,8 @@ class Part:
 
 def recipe_of(toolchain: Toolchain) -> Json:
     includes = (f"-I{Path('include') / folder.relative_to(KERNELS)}" for folder in toolchain.include_folders)
-    program = toolchain.target.platform.program
-    return {"compiler": program, "compiler_version": toolchain.version, "flags": [*toolchain.flags, *includes]}
+    flags = [*toolchain.flags, *includes, *(f"-I{folder}" for folder in toolchain.foreign_headers)]
+    return {"compiler": toolchain.target.platform.program, "compiler_version": toolchain.version, "flags": flags}
 
 
 def with_headers(sources: dict[str, str], toolchain: Toolchain) -> dict[str, str]:
@@ -44,7 +44,7 @@ def parts_from_store(run: Run, kernels: Iterable[Instance]) -> dict[Instance, Pa
                 f"{run.store.root} lacks the verified binary of {kernel.name}. Run again with -R validate."
             )
         sources = with_headers({f"{kernel.name}.hip": instance_source(kernel, run.target)}, run.toolchain)
-        parts[kernel] = Part(run.build_of(kernel), recipe_of(run.toolchain), files.object_file, sources)
+        parts[kernel] = Part(run.build_of(kernel), recipe_of(run.toolchain_for(kernel)), files.object_file, sources)
     return parts
 
 

@@ -12,6 +12,8 @@ from tiletune.ops.tiling import NEUTRAL, Tiling
 from tiletune.problem import FULL_ALIGNMENT, SIZES, Instance, Problem, Variant
 from tiletune.targets import Target
 
+OURS = "tiletune"
+
 # One attribute for each axis. They are NumPy arrays that broadcast, so a rule judges a whole space at once.
 Points = Any
 Rule = Callable[[Points, Target, Variant], Any]
@@ -33,6 +35,10 @@ class Axis:
         if self.choices:
             return any(value == choice and type(value) is type(choice) for choice in self.choices)
         return type(value) is int and 1 <= value <= 4096
+
+    def value_of(self, word: str) -> int | bool | str | None:
+        values: tuple[int | bool | str, ...] = (int(word),) if word.isdigit() else self.choices
+        return next((value for value in values if str(value) == word and self.allows(value)), None)
 
     def held(self) -> "Axis":
         assert self.default is not None
@@ -56,6 +62,12 @@ class Family:
     # A relative cost, infinite where a kernel does not support the problem. It steers effort and is never reported.
     estimate: Callable[[Points, Target, Problem], Any]
     tiling: Callable[[Points, Target, Variant], Tiling] = lambda *_: NEUTRAL
+    probes: Callable[[Instance, Target], list[Case]] = lambda *_: []  # for one kernel, beyond its op's
+    origin: str = OURS  # whose kernels they are. Those of others keep their names, and need their headers.
+
+    @property
+    def _pattern(self) -> str:
+        return f"{self.name}_{self.shape}" if self.origin == OURS else self.shape
 
     def fixing(self, *names: str) -> "Family":
         """With these axes, where it has them, held at their defaults."""
@@ -68,22 +80,26 @@ class Family:
     def instance(self, variant: Variant, given: Mapping[str, Any]) -> Instance:
         values = {axis.name: given.get(axis.name, axis.default) for axis in self.axes}
         options = [axis.label(values[axis.name]) for axis in self.axes if axis.default not in (None, values[axis.name])]
-        name = "_".join([str(variant), self.name, self.shape.format(**values), *options])
+        name = "_".join([str(variant), self._pattern.format(**values), *options])
         return Instance(name, *variant, self.name, values)
 
     def named(self, variant: Variant, name: str) -> Instance | None:
         """The instance with this name, which may leave out the op, type and layout."""
         name = f"{variant}_{name.removeprefix(f'{variant}_')}"
-        shape = re.match(f"{variant}_{self.name}_" + re.sub(r"{(\w+)}", r"(?P<\1>[0-9]{1,4})", self.shape), name)
+        fields = re.sub(r"{(\w+)}", r"(?P<\1>[0-9]{1,4}|[A-Za-z][a-z0-9]*)", self._pattern)
+        shape = re.match(f"{variant}_{fields}", name)
         if shape is None:
             return None
-        given: dict[str, Any] = {axis: int(digits) for axis, digits in shape.groupdict().items()}
+        words = shape.groupdict()
+        given: dict[str, Any] = {axis.name: axis.value_of(words[axis.name]) for axis in self.axes if axis.name in words}
+        if None in given.values():
+            return None
         for word in name[shape.end() :].split("_"):
             numbers = map(int, re.findall(r"[0-9]{1,4}$", word))
             for value in (*numbers, word, True):
                 given |= {axis.name: value for axis in self.axes if axis.allows(value) and axis.label(value) == word}
         instance = self.instance(variant, given)
-        return instance if instance.name == name and all(given.values()) else None
+        return instance if instance.name == name else None
 
 
 class Op(ABC):

@@ -17,6 +17,7 @@ from tiletune.paths import library_link
 from tiletune.problem import Problem
 from tiletune.run import Run
 from tiletune.store import INCONCLUSIVE, OK, is_failure
+from tiletune.workload import coverage_line
 
 
 def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, merged: Json) -> Json:
@@ -26,7 +27,7 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
     failed = {result["kernel"]: result for result in reversed(results) if is_failure(result["status"])}
     logic = read_library(Path(merged["library"]))
     surveys = {Problem(**race["problem"]): race for race in final["survey"]}
-    problems = [_problem_summary(logic, race, surveys) for race in final["races"]]
+    problems = [_problem_summary(run, logic, race, surveys) for race in final["races"]]
     speedups = [entry["speedup"] for entry in problems if entry["speedup"]]
     raced = (Problem(**race["problem"]) for race in final["races"])
     unserved = [f"{problem}: no kernel supports it and verifies" for problem in raced if problem not in logic.rows]
@@ -53,6 +54,7 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
         "leave_one_out": _leave_one_out(run, logic, final),
         "vendor": final["vendor"],
         "speedup": statistics.geometric_mean(speedups) if speedups else None,
+        "workload": {**run.settings["coverage"], **_by_calls(problems)},
         "ops": _by_op(problems),
         "skipped": [*run.settings["skipped"], *final["skipped"], *unserved],
         "problems": problems,
@@ -79,7 +81,7 @@ def _leave_one_out(run: Run, logic: Logic, final: Json) -> Json:
     return by_distance(replace(logic, rows={key: row for key, row in logic.rows.items() if key in times}), times)
 
 
-def _problem_summary(logic: Logic, race: Json, surveys: dict[Problem, Json]) -> Json:
+def _problem_summary(run: Run, logic: Logic, race: Json, surveys: dict[Problem, Json]) -> Json:
     """The library's kernel with its time in this run, which is the one that the vendor's was interleaved with."""
     problem = Problem(**race["problem"])
     kernel = logic.rows[problem].kernel.name if problem in logic.rows else None
@@ -93,6 +95,7 @@ def _problem_summary(logic: Logic, race: Json, surveys: dict[Problem, Json]) -> 
     return {
         **asdict(problem),
         "sizes": [getattr(problem, size) for size in OPS[problem.op].sizes],
+        "calls": run.calls.get(problem, 0),
         "kernel": kernel,
         "time_us": time,
         "tflops": time and OPS[problem.op].flops(problem) / time / 1e6,
@@ -102,6 +105,18 @@ def _problem_summary(logic: Logic, race: Json, surveys: dict[Problem, Json]) -> 
         "vendor_note": race["vendor_note"],
         "speedup": time and race["vendor_us"] and race["vendor_us"] / time,
     }
+
+
+def _by_calls(problems: list[Json]) -> Json:
+    """The time of all calls, and the vendor's over ours on those that it was timed on."""
+    timed = [entry for entry in problems if entry["time_us"]]
+    paired = [entry for entry in timed if entry["vendor_us"] and entry["calls"]]
+
+    def total(entries: list[Json], time: str) -> float:
+        return float(sum(entry["calls"] * entry[time] for entry in entries))
+
+    speedup = total(paired, "vendor_us") / total(paired, "time_us") if paired else None
+    return {"calls": sum(entry["calls"] for entry in timed), "time_us": total(timed, "time_us"), "speedup": speedup}
 
 
 def _by_op(problems: list[Json]) -> Json:
@@ -133,6 +148,12 @@ def headline(summary: Json) -> dict[str, str]:
         "vendor": speed,
         "library": "{library}, {rows_changed} rows changed, {kernels} tuned kernels".format(**summary),
     }
+    workload = summary["workload"]
+    if workload["calls"] > len(summary["problems"]):
+        lines["calls"] = f"{workload['calls']:,} take {workload['time_us'] / 1e3:,.3f} ms"
+        lines["calls"] += f", at {workload['speedup']:.2f}x {summary['vendor']}" if workload["speedup"] else ""
+    if workload["tuned"] < workload["of"]:
+        lines["coverage"] = coverage_line(workload)
     if len(ops := summary["ops"]) > 1:
         lines["ops"] = ", ".join(op + (f" {it['speedup']:.2f}x" if it["speedup"] else "") for op, it in ops.items())
     if failed := summary["failed"]:

@@ -1,7 +1,7 @@
 """Chooses one round's instances. The pipeline and `tiletune replay` both search through this."""
 
+import heapq
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -27,6 +27,7 @@ class Task:
     evidence: Evidence
     rows: Rows  # of the evidence
     guesses: Callable[[], Sequence[Numbers]]
+    weight: float = 1  # how often it gets a turn
 
 
 Pick = tuple[int, str]  # a row, and why
@@ -45,13 +46,17 @@ def choose_batch(
     free, picks = free.copy(), list[Pick]()
     exploring = math.floor(count * explore + rng.random())
     shortlist = max(_LEAST_SHORTLIST, _SHORTLIST // max(1, len(tasks)))
-    turns = deque(_proposals(grid, tasks[place], free, shortlist, rng) for place in rng.permutation(len(tasks)))
+    order = [tasks[place] for place in rng.permutation(len(tasks))]
+    turns = [
+        (1 / task.weight, place, 1, _proposals(grid, task, free, shortlist, rng)) for place, task in enumerate(order)
+    ]
+    heapq.heapify(turns)
     while turns and len(picks) < count - exploring:
-        proposals = turns.popleft()
+        _, place, turn, proposals = heapq.heappop(turns)
         if pick := next(proposals, None):
             picks.append(pick)
             free[pick[0]] = False
-            turns.append(proposals)
+            heapq.heappush(turns, ((turn + 1) / order[place].weight, place, turn + 1, proposals))
 
     coverage = Coverage(grid, [*tried, *(row for row, _ in picks)], rng)
     suited = np.logical_or.reduce([task.suited for task in tasks] or [free])

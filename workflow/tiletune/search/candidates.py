@@ -27,7 +27,7 @@ def find_candidates(run: Run, pool: Pool, history: History) -> Candidates:
     problems = [problem for problem in run.problems if problem.variant == served(pool.variant)]
     estimates = _estimates(run, pool, problems)
     supported = np.isfinite(estimates)
-    suited = supported & (estimates <= (run.policy.skip_ratio or np.inf))
+    suited = supported & (estimates <= _highest_suited(run, estimates))
     # An instance that suits no problem gets all that it supports, so a large budget leaves none untried.
     wanted = np.where(suited.any(axis=1, keepdims=True), suited, supported)
     records = {row: record for record in history.values() if (row := pool.row_of(record.instance)) is not None}
@@ -35,9 +35,17 @@ def find_candidates(run: Run, pool: Pool, history: History) -> Candidates:
     for row, record in records.items():
         missing[row] &= [not record.failed and key not in record.times_us for key in keys]
     new = np.asarray(missing.any(axis=1))
-    if run.retiming:
+    if run.settings["retime"]:
         new &= np.isin(np.arange(len(pool)), list(records))
     return Candidates(pool, problems, estimates, suited, wanted, new, records)
+
+
+def _highest_suited(run: Run, estimates: Numbers) -> Numbers:
+    """For each problem."""
+    if run.policy.best_share is None:
+        return np.full(estimates.shape[1], run.policy.skip_ratio or np.inf)
+    places = np.ceil(np.isfinite(estimates).sum(axis=0) * run.policy.best_share).astype(int) - 1
+    return np.asarray(np.sort(estimates, axis=0)[places.clip(0), np.arange(estimates.shape[1])])
 
 
 def _estimates(run: Run, pool: Pool, problems: list[Problem]) -> Numbers:

@@ -9,7 +9,7 @@ import numpy as np
 from tiletune.files import Json
 from tiletune.history import History
 from tiletune.ops import expected_to_support, served
-from tiletune.problem import Instance
+from tiletune.problem import Instance, Problem
 from tiletune.run import Run
 from tiletune.search.batch import Task, choose_batch
 from tiletune.search.candidates import Candidates, find_candidates
@@ -18,6 +18,7 @@ from tiletune.search.model import Evidence
 from tiletune.search.warm import WarmStart
 from tiletune.shards import round_size
 from tiletune.space.pool import Pool
+from tiletune.workload import estimated_seconds
 
 _ENOUGH_OF_ITS_OWN = 96  # measurements, beyond which a problem has little to learn from others
 _MOST_TASKS = 64
@@ -67,9 +68,11 @@ def _tasks(
         estimated = [1 / candidates.estimates[:, column]] if run.policy.skip_ratio else []
         return estimated + (warm_start().guesses(candidates.problems[column]) if measured < _ENOUGH_OF_ITS_OWN else [])
 
-    tasks = []
+    tasks, weights = [], _weights(run, candidates.problems)
+    drawn = rng.permutation(len(weights))
+    drawn = drawn[np.argsort(np.arange(1, len(drawn) + 1) / weights[drawn], kind="stable")]
     # Each model takes a moment, so of very many problems, a round serves some and the next round others.
-    for column in rng.permutation(len(candidates.problems))[:_MOST_TASKS].tolist():
+    for column in drawn[:_MOST_TASKS].tolist():
         problem, key = candidates.problems[column], candidates.problems[column].key
         speeds = {
             row: 0 if record.failed else 1 / (time * run.weight(record.instance, problem))
@@ -78,10 +81,18 @@ def _tasks(
         }
         rows = np.array(list(speeds), dtype=np.intp)
         evidence = Evidence(grid.levels[rows], np.array(list(speeds.values()), dtype=float))
-        tasks.append(
-            Task(str(problem), candidates.suited[:, column], evidence, rows, partial(guesses, column, len(rows)))
-        )
+        guess = partial(guesses, column, len(rows))
+        tasks.append(Task(str(problem), candidates.suited[:, column], evidence, rows, guess, weights[column]))
     return tasks
+
+
+def _weights(run: Run, problems: list[Problem]) -> Numbers:
+    """Equal calls mean a list of shapes that all matter. Otherwise turns follow time, as the budget does."""
+    if len({run.calls[problem] for problem in problems}) == 1:
+        return np.ones(len(problems))
+    seconds = np.array([estimated_seconds(problem, run.calls[problem], run.target) for problem in problems])
+    floor = run.settings["search"]["floor"]
+    return np.asarray(floor + (1 - floor) * seconds / seconds.mean())
 
 
 def _repeated(run: Run, entry: Json) -> Json:

@@ -9,13 +9,32 @@ from tiletune.files import Json
 from tiletune.formats.documents import read_settings
 from tiletune.formats.limits import MOST_RAW_POINTS
 from tiletune.formats.schemas import check
-from tiletune.formats.tile_engine import as_space, has_tile_sections
-from tiletune.ops.base import Axis, Family, Op
+from tiletune.formats.tile_engine import as_space, is_tile_engine
+from tiletune.ops.base import OURS, Family, Op
+from tiletune.ops.gemm_universal.ck import CK
+from tiletune.paths import WORKFLOW
+from tiletune.space.axes import axis_values
+
+KERNELS = {OURS: (OURS,), CK: (CK,), "both": (OURS, CK)}
 
 
-def read_space(path: Path, op: Op) -> Json:
-    document = read_settings(path)
-    return parse_space(as_space(document, op, path) if has_tile_sections(document) else document, op, path)
+def read_space(path: Path, op: Op, kernels: str = OURS) -> Json:
+    """With the families that `kernels` chooses. An op that has none of CK's keeps ours."""
+    origins = {family.origin for family in op.families.values()} & set(KERNELS[kernels]) or {OURS}
+    document, besides = read_settings(path), dict[str, Any]()
+    if is_tile_engine(document):
+        document, besides = as_space(document, op, origins, path)
+    families = _chosen(parse_space(document, op, path), op, origins)
+    if not families:
+        raise InputError(f"{path}: it has no family among the kernels {kernels!r}. Choose others, or add one.")
+    if lacking := origins - {op.families[name].origin for name in families}:
+        usual = WORKFLOW / f"config/spaces/{op.name}.yaml"
+        families |= _chosen(parse_space(read_settings(usual), op, usual), op, lacking)
+    return {"file": str(path), "families": families, **besides}
+
+
+def _chosen(space: Json, op: Op, origins: set[str]) -> Json:
+    return {name: section for name, section in space["families"].items() if op.families[name].origin in origins}
 
 
 def parse_space(document: Any, op: Op, path: Path) -> Json:
@@ -31,11 +50,11 @@ def parse_space(document: Any, op: Op, path: Path) -> Json:
 def _section(family: Family, section: Json, place: str) -> Json:
     if "axes" not in section and not section.get("instances"):
         raise InputError(f"{place} has neither axes nor instances.")
-    axes = _axes(family, section["axes"], f"{place}.axes") if "axes" in section else {}
+    axes = axis_values(family.axes, section["axes"], f"{place}.axes") if "axes" in section else {}
     if (size := math.prod(map(len, axes.values()))) > MOST_RAW_POINTS:
         raise InputError(f"{place}.axes: {size:,} combinations, and the limit is {MOST_RAW_POINTS:,}.")
     instances = [
-        {name: value for name, (value,) in _axes(family, given, f"{place}.instances[{index}]").items()}
+        {name: value for name, (value,) in axis_values(family.axes, given, f"{place}.instances[{index}]").items()}
         for index, given in enumerate(section.get("instances", []))
     ]
     stated = section.get("constraints", {})
@@ -45,38 +64,3 @@ def _section(family: Family, section: Json, place: str) -> Json:
         else {text: text for text in ([stated] if isinstance(stated, str) else stated)}
     )
     return {"weight": section.get("weight", 1), "axes": axes, "instances": instances, "constraints": constraints}
-
-
-def _axes(family: Family, given: Json, place: str) -> dict[str, list[Any]]:
-    known = {axis.name: axis for axis in family.axes}
-    for key in given.keys() - known.keys():
-        raise InputError(f"{place}: unknown axis {key!r} (set to {given[key]!r}). {nearest_name(key, known)}")
-    return {key: _values(axis, given.get(key, axis.default), place) for key, axis in known.items()}
-
-
-def _values(axis: Axis, given: Any, place: str) -> list[Any]:
-    if given is None:
-        raise InputError(f"{place}: the axis {axis.name!r} is missing.")
-    if not isinstance(given, dict):
-        given = {"values": given}
-    if ("values" in given) == bool(given.keys() & {"min", "max", "step"}) or ("min" in given) != ("max" in given):
-        raise InputError(f"{place}: {axis.name} takes either values, or min and max with a step.")
-    if "values" not in given and "min" not in given:
-        raise InputError(f"{place}: {axis.name} has a step, but no min and max.")
-    values = (
-        _listed(given["values"]) if "values" in given else range(given["min"], given["max"] + 1, given.get("step", 1))
-    )
-    excluded = _listed(given.get("exclude", []))
-    kept = [value for value in values if value not in excluded]
-    for value in [*kept, *(word for word in excluded if isinstance(word, str))]:
-        if axis.choices and not axis.allows(value):
-            raise InputError(f"{place}: {axis.name} has {value!r}. {nearest_name(value, map(str, axis.choices))}")
-        if not axis.allows(value):
-            raise InputError(f"{place}: {axis.name} has {value!r}, but takes whole numbers from 1 to 4096.")
-    if not kept:
-        raise InputError(f"{place}: {axis.name} is {given}, which leaves no value.")
-    return sorted(set(kept))
-
-
-def _listed(given: Any) -> list[Any]:
-    return given if isinstance(given, list) else [given]

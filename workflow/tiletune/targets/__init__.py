@@ -1,6 +1,7 @@
 """Targets as data. Rates are the datasheet's, for the fastest card of each architecture."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -186,7 +187,7 @@ TARGETS = {target.name: target for target in (*_GPUS, *(_emulator_of(gpu) for gp
 
 def find_target(name: str) -> Target:
     """Features after a colon, as in `gfx942:xnack-`, are dropped: our code objects run with any of them."""
-    target = TARGETS.get(name.partition(":")[0].strip().lower())
+    target = TARGETS.get(re.sub(r"(:(xnack|sramecc)[+-])+$", "", name.strip().lower()))
     if target is None:
         raise InputError(f"unknown target {name!r}. {nearest_name(name, TARGETS)}")
     return target

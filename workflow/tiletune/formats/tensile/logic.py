@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tiletune.errors import InputError
 from tiletune.files import Json
-from tiletune.formats.documents import read_document
+from tiletune.formats.documents import TUNING_MARKS, read_document
 
 _POSITIONS = {"ProblemType": 4, "Solutions": 5, "ExactLogic": 7, "RangeLogic": 8, "TileSelectionIndices": 9}
 _LITE_TYPES = ("Equality", "GridBased", "Range", "FreeSize", "Prediction")
@@ -23,7 +23,7 @@ class Row(NamedTuple):
 
 def read_logic_document(path: Path) -> Any:
     """Tensile's, or any other that may stand in its place."""
-    return read_document(path, foreign_mark="MinimumRequiredVersion")
+    return read_document(path, foreign_marks=("MinimumRequiredVersion", *TUNING_MARKS))
 
 
 def is_logic(document: Any) -> bool:

@@ -1,6 +1,9 @@
 """A GEMM whose B was rearranged once, by tiletune_preshuffle, into the order in which the kernels read it."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from tiletune.ops.base import Family, Points
 from tiletune.ops.cases import Operand
@@ -30,7 +33,15 @@ class GemmPreshuffle(Gemm):
     layouts = ("rcr",)
 
     def adapted(self, family: Family) -> Family:
-        return family.obeying(steps_end_with_padding, *([b_stays_in_registers] if family.name == "tiled" else []))
+        if family.name != "tiled":
+            return family.obeying(steps_end_with_padding)
+
+        def estimate(p: Points, target: Target, problem: Problem) -> Any:
+            slabs, _, depth = slab_sizes(problem, target)
+            within_padding = ceil_div(problem.k, p.tile_k) * p.tile_k <= slabs * depth
+            return np.where(within_padding, family.estimate(p, target, problem), np.inf)
+
+        return replace(family.obeying(b_stays_in_registers), estimate=estimate)
 
     def matrices(self, call: Call, target: Target) -> tuple[Operand, Operand, Operand]:
         a, _, d = super().matrices(call, target)

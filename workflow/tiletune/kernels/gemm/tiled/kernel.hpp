@@ -35,6 +35,7 @@ public:
     static bool supports(const tiletune_args& args) {
         const Problem p(args);
         return Problem::fits(args) && p.alignment() >= int(Config::vector * sizeof(T)) && Work::can_count(p) &&
+               (!Problem::shuffled || round_up(p.k, Config::tile_k) <= slabs_for<T>(p.k) * slab_depth<T>) &&
                workspace_is_modest<Gemm>(args);
     }
 

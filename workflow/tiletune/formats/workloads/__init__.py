@@ -1,0 +1,118 @@
+"""Recognises what kind of file states a workload, and adds up its calls."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from tiletune.errors import InputError
+from tiletune.formats.limits import MOST_PROBLEMS
+from tiletune.formats.shapes import Assumed, is_header, shape_rows, shape_sheet
+from tiletune.formats.tensile.logic import is_logic, read_logic_document
+from tiletune.formats.tensile.settings import is_tuning_config, translate
+from tiletune.formats.tensile.sizes import bare_entries, bare_sizes, config_entries, logic_entries
+from tiletune.formats.text import Line, require_utf8, stream_lines
+from tiletune.formats.workloads.blas import OTHER_OUTPUT, Entry
+from tiletune.formats.workloads.ck_problems import ck_entries
+from tiletune.formats.workloads.logs import log_entry, whole_lines
+from tiletune.formats.workloads.solutions import Solutions, starts_solutions
+from tiletune.problem import Problem
+
+_DOCUMENT_SUFFIXES = (".json", ".msgpack", ".dat")
+_DOCUMENT = re.compile(
+    r"""^[\s{"'-]*(GlobalParameters|BenchmarkProblems|MinimumRequiredVersion|ProblemType|ProblemSizes|Exact|Range)["']?\s*:"""
+    r"""|"(problems|problem_sizes|input_shape)"\s*:"""
+)
+_LOOK_AHEAD = 100  # lines after a header, since a program may print a table of its own into a log
+
+
+@dataclass
+class Workload:
+    calls: Counter[Problem] = field(default_factory=Counter)  # in order of first appearance
+    notices: list[str] = field(default_factory=list)
+
+
+def read_workload(paths: Iterable[Path], assumed: Assumed) -> Workload:
+    workload = Workload()
+    for path in paths:
+        notes, has_problems = Counter[str](), False
+        for problem, calls, note in _entries(path, assumed, workload.notices):
+            if note:
+                notes[note] += calls
+            if problem:
+                workload.calls[problem] += calls
+                has_problems = True
+                if len(workload.calls) > MOST_PROBLEMS:
+                    raise InputError(f"{path}: more distinct problems than the limit of {MOST_PROBLEMS:,}.")
+        account = "; ".join(f"{note}: {count:,}" for note, count in notes.items())
+        if not has_problems:
+            raise InputError(f"{path}: it holds no problem to tune{f' ({account})' if notes else ''}.")
+        workload.notices += [f"{path}: {account}."] * bool(notes)
+    return workload
+
+
+def read_shapes(paths: Iterable[Path], dtype: str | None = None) -> Counter[Problem]:
+    return read_workload(paths, Assumed(dtype)).calls
+
+
+def _entries(path: Path, assumed: Assumed, notices: list[str]) -> Iterator[Entry]:
+    """The first line that belongs to a format decides. The file is read once, so it may be a pipe."""
+    if path.suffix.lower() in _DOCUMENT_SUFFIXES:
+        return _document_entries(path, assumed, notices)
+    lines, read_log = whole_lines(stream_lines(path)), partial(log_entry, assumed=assumed)
+    other_lines, first = 0, (1, "")
+    for line in lines:
+        first = line if line[0] == 1 else first
+        ahead = [line, *itertools.islice(lines, _LOOK_AHEAD if _may_be_header(line[1]) else 0)]
+        whole = itertools.chain(ahead, lines)
+        if any(entry is not OTHER_OUTPUT for entry in _line_entries(path, ahead, read_log)):
+            return itertools.chain(
+                [OTHER_OUTPUT._replace(calls=other_lines)] * bool(other_lines), _line_entries(path, whole, read_log)
+            )
+        if starts_solutions(line[1]):
+            return _line_entries(path, whole, Solutions(assumed).entry)
+        if _may_be_header(line[1]):
+            rows = shape_rows(shape_sheet(path, map(partial(require_utf8, path), whole)), assumed)
+            return (Entry(problem, calls) for _, problem, calls in rows)
+        if _DOCUMENT.search(line[1]):
+            return _document_entries(path, assumed, notices)
+        other_lines += read_log(line[1]) is OTHER_OUTPUT
+    require_utf8(path, first)
+    raise InputError(f"{path}: no header row with the columns m, n and k, and no GEMM in any format that is known.")
+
+
+def _may_be_header(line: str) -> bool:
+    cells = re.split("[,;\t|]", line.lower())
+    return len(cells) > 2 and is_header([cell.strip().strip('"').strip() for cell in cells])
+
+
+def _line_entries(path: Path, lines: Iterable[Line], read: Callable[[str], Entry | None]) -> Iterator[Entry]:
+    for number, line in lines:
+        try:
+            if entry := read(line):
+                yield entry
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+
+
+def _document_entries(path: Path, assumed: Assumed, notices: list[str]) -> Iterator[Entry]:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: YAML and JSON must be in a file, and cannot come through a pipe.")
+    document = read_logic_document(path)
+    logic = logic_entries(path, document, assumed) if is_logic(document) else None
+    if is_tuning_config(document):
+        notices += translate(document, path).notices
+    try:
+        if logic:
+            yield from logic
+        elif is_tuning_config(document):
+            yield from config_entries(document, assumed)
+        elif items := bare_sizes(document):
+            yield from bare_entries(items, assumed)
+        else:
+            yield from ck_entries(document, assumed)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

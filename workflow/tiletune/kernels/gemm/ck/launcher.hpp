@@ -1,0 +1,72 @@
+// A CK Tile kernel behind our launcher ABI.
+#pragma once
+
+#include "gemm/ck/kernel.hpp"
+
+namespace tiletune::gemm::ck {
+
+template <class Config>
+class Gemm : public Launcher {
+    using Problem = typename Config::Problem;
+    using Forms = typename Assembly<Config>::Forms;
+
+public:
+    // CK's own test asks the driver for the device's properties each time, and looks at no address or pitch.
+    // ops/gemm_universal/ck.py has the same conditions.
+    static bool supports(const tiletune_args& args) {
+        const Problem p(args);
+        return Problem::fits(args) && p.alignment() == 16 && p.d.alignment() == 16 &&
+               (Config::pad_m || Problem::a_k_major || p.m % Config::tile_m == 0) &&
+               (Config::pad_n || p.n % Config::tile_n == 0) && (Config::pad_k || p.k % Config::tile_k == 0) &&
+               is_addressable(p.a) && is_addressable(p.b) && is_addressable(p.c) && is_addressable(p.d);
+    }
+
+    Gemm(const tiletune_args& args, Scratch&) {
+        const Problem p(args);
+        call_ = {p.a.data,
+                 p.b.data,
+                 p.c.data,
+                 p.d.data,
+                 int(p.m),
+                 int(p.n),
+                 int(p.k),
+                 int(p.a.pitch),
+                 int(p.b.pitch),
+                 int(p.c.pitch),
+                 int(p.d.pitch),
+                 {p.alpha, p.beta},
+                 {p.scales[0], p.scales[1]}};
+        blocks_ = int(ceil_div(p.m, Config::tile_m) * ceil_div(p.n, Config::tile_n));
+    }
+
+    bool prepare() {
+        const int steps = int(ceil_div(call_.k, Config::tile_k));
+        // At three steps compv4 claims a main loop, although its tail alone takes all three.
+        const bool loops = Forms::BlockHasHotloop(steps) && !(Config::pipeline == Pipeline::compv4 && steps == 3);
+        const auto choose = [&](auto loops, auto tail) { kernel_ = multiply<Config, loops.value, tail.value>; };
+        Forms::TailHandler(choose, loops, Forms::GetBlockLoopTailNum(steps));
+        if (!Config::persistent) return true;
+        int resident = 0;
+        if (hipOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel_, Config::threads, 0) != hipSuccess)
+            return false;
+        blocks_ = lesser(blocks_, resident * platform::compute_units());
+        return blocks_ > 0;
+    }
+
+    bool launch(hipStream_t stream) const {
+        return platform::launch(kernel_, {dim3(blocks_), dim3(Config::threads)}, stream, call_);
+    }
+
+private:
+    // CK counts bytes in 31 bits. It also prefetches up to eight steps past the end, which must not wrap around.
+    static bool is_addressable(const auto& matrix) {
+        constexpr int overhang = greater(greater(Config::tile_m, Config::tile_n), 9 * Config::tile_k);
+        return matrix.lines + overhang <= INT32_MAX / int64_t(sizeof(*matrix.data)) / matrix.pitch;
+    }
+
+    Arguments call_;
+    int blocks_;
+    void (*kernel_)(Arguments) = nullptr;
+};
+
+}  // namespace tiletune::gemm::ck

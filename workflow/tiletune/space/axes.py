@@ -1,0 +1,43 @@
+"""Turns what a file says of each axis into its values."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tiletune.errors import InputError, nearest_name
+from tiletune.files import Json
+from tiletune.ops.base import Axis
+
+
+def axis_values(axes: Iterable[Axis], given: Json, place: str) -> dict[str, list[Any]]:
+    known = {axis.name: axis for axis in axes}
+    for key in sorted(given.keys() - known.keys()):
+        raise InputError(f"{place}: unknown axis {key!r} (set to {given[key]!r}). {nearest_name(key, known)}")
+    return {key: _values(axis, given.get(key, axis.default), place) for key, axis in known.items()}
+
+
+def _values(axis: Axis, given: Any, place: str) -> list[Any]:
+    if given is None:
+        raise InputError(f"{place}: the axis {axis.name!r} is missing.")
+    if not isinstance(given, dict):
+        given = {"values": given}
+    if ("values" in given) == bool(given.keys() & {"min", "max", "step"}) or ("min" in given) != ("max" in given):
+        raise InputError(f"{place}: {axis.name} takes either values, or min and max with a step.")
+    if "values" not in given and "min" not in given:
+        raise InputError(f"{place}: {axis.name} has a step, but no min and max.")
+    values = (
+        _listed(given["values"]) if "values" in given else range(given["min"], given["max"] + 1, given.get("step", 1))
+    )
+    excluded = _listed(given.get("exclude", []))
+    kept = [value for value in values if value not in excluded]
+    for value in [*kept, *(word for word in excluded if isinstance(word, str))]:
+        if axis.choices and not axis.allows(value):
+            raise InputError(f"{place}: {axis.name} has {value!r}. {nearest_name(value, map(str, axis.choices))}")
+        if not axis.allows(value):
+            raise InputError(f"{place}: {axis.name} has {value!r}, but takes whole numbers from 1 to 4096.")
+    if not kept:
+        raise InputError(f"{place}: {axis.name} is {given}, which leaves no value.")
+    return sorted(set(kept))
+
+
+def _listed(given: Any) -> list[Any]:
+    return given if isinstance(given, list) else [given]
