@@ -15,7 +15,7 @@ from tiletune.formats.schemas import defaults, load_schema
 from tiletune.search.grid import Grid
 from tiletune.search.model import Evidence
 from tiletune.search.replay import replay
-from tiletune.shards import MOST_ROUNDS
+from tiletune.shards import REPLAY_ROUNDS
 
 BUDGETS, SEEDS, WARM_BUDGET = (50, 100, 200), range(20), 200
 EXPLORE = defaults(load_schema("config"))["search"]["explore"]
@@ -29,7 +29,8 @@ class Space:
 
     def search(self, budget: int, seed: int, elsewhere: list[Evidence]) -> list[int]:
         return [
-            row for row, _ in replay(self.grid, self._times.__getitem__, budget, seed, MOST_ROUNDS, EXPLORE, elsewhere)
+            row
+            for row, _ in replay(self.grid, self._times.__getitem__, budget, seed, REPLAY_ROUNDS, EXPLORE, elsewhere)
         ]
 
     def evidence(self, seed: int) -> Evidence:

@@ -15,6 +15,7 @@ rule codegen_round:
         folder=directory(ROUND + "/sources"),
     log:
         LOGS + "/codegen-{round}.log",
+    priority: 2
     localrule: True
     script:
         "../scripts/codegen_round.py"

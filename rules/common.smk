@@ -47,4 +47,5 @@ def all_screens(wildcards):
 
 
 def screens_to_learn_from(wildcards):
-    return screen_jobs(wildcards.target, range(int(wildcards.round)), wildcards.run) if plan.learns else []
+    rounds = plan.shards(wildcards.target).learned_from(int(wildcards.round)) if plan.learns else []
+    return screen_jobs(wildcards.target, rounds, wildcards.run)

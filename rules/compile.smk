@@ -33,7 +33,7 @@ rule compile_shard:
     log:
         LOGS + "/compile-{round}-{shard}.log",
     # In order, so that the GPU has whole groups of shards to time while the later ones compile.
-    priority: lambda wildcards: -int(wildcards.shard)
+    priority: lambda wildcards: -(int(wildcards.round) * 10**6 + int(wildcards.shard))
     retries: RETRIES
     resources:
         **compile_resources(),

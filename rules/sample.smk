@@ -20,6 +20,7 @@ rule sample_round:
         SAMPLE,
     log:
         LOGS + "/sample-{round}.log",
+    priority: 2
     localrule: True
     script:
         "../scripts/sample_round.py"

@@ -244,6 +244,10 @@ properties:
         anyOf: [{const: 0}, {minimum: 1}]
         $comment: 0, or a number from 1 up
         default: 1.3
+      allow_spills:
+        description: Whether a kernel that spills registers is timed, and so may win.
+        type: boolean
+        default: false
       best_share:
         description: In place of skip_ratio, each problem times this share of the instances, by their estimates.
         type: number

@@ -50,6 +50,7 @@ def test_untidy_files_read_as_the_clean_one(tmp_path, text):
         ("m,n,k,dtype\n", "no shapes"),
         ("m,n,k\n1,2,3", "line 2: no dtype"),
         ("m,n,k,dtype\n\n1,0,3,fp16", "line 3: n is '0'"),
+        ("m,n,k,dtype\n#DIV/0!,2,3,fp16\n#N/A,2,3,fp16", "line 2: m is '#DIV/0!'"),
         ("m,n,k,dtype\n1,2,3.5,fp16", "line 2: k is '3.5'"),
         ("m;n;k;dtype\n1;2;1.000;fp16", "line 2: k is '1.000'"),
         ("m,n,k,dtype\n1,4,096,3,fp16", "line 2: the header has 4 columns, but this row 5"),

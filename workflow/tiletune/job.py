@@ -14,10 +14,12 @@ from pathlib import Path
 import psutil
 
 from tiletune.errors import InputError, MachineError
+from tiletune.files import write_json
 from tiletune.locks import lock
 from tiletune.processes import run_after
 
 ENGINE_VARIABLE = "TILETUNE_ENGINE"  # the process that schedules jobs on this host
+TIMES_FOLDER = "times"  # beside the logs
 
 
 @contextlib.contextmanager
@@ -32,6 +34,7 @@ def errors_as_messages() -> Iterator[None]:
 @contextlib.contextmanager
 def job(log: str) -> Iterator[None]:
     """A job may be killed at any moment, so it is not tidied up from within: guards do that once it has gone."""
+    start = time.time() - time.process_time()  # with Python's own start
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_die_with, args=[int(os.environ[ENGINE_VARIABLE])], daemon=True).start()
     with errors_as_messages():
@@ -40,6 +43,8 @@ def job(log: str) -> Iterator[None]:
         os.environ["TMPDIR"] = tempfile.tempdir = tempfile.mkdtemp(prefix="tiletune-")
         with run_after(["rm", "-rf", tempfile.tempdir]), _output_to(log):
             yield
+        spent = {"start": start, "end": time.time(), "cpu_seconds": sum(os.times()[:4])}
+        write_json(Path(log).parent / TIMES_FOLDER / f"{Path(log).stem}.json", spent)
 
 
 def _die_with(engine: int) -> None:

@@ -10,7 +10,7 @@ _TIMING_VERSION = 2
 # Times that differ in one of these are never compared.
 _DECISIVE = (
     *("timer", "launches", "cool_down", "rotating_mib", "code_copies"),
-    *("data", "pin_clocks", "max_workspace_mib", "rank_by"),
+    *("data", "pin_clocks", "max_workspace_mib", "allow_spills", "rank_by"),
 )
 
 
@@ -26,6 +26,7 @@ class Policy:
     best_share: float | None = None
     min_fill: float
     max_workspace_mib: float
+    allow_spills: bool
     rank_by: str
     finalists: int
     survey: int

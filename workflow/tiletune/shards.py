@@ -6,9 +6,11 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
-MOST_ROUNDS, _LEAST_TO_LEARN_FROM = 8, 64
+REPLAY_ROUNDS = 8
+_MOST_ROUNDS, _LEAST_TO_LEARN_FROM = 12, 64
+_OVERLAPPING_ROUNDS, _OVERLAPPING_SIZE = 4, 300  # the least of each
 _SMALLEST_SHARD, _LARGEST_SHARD, _PARALLEL_SHARDS = 8, 32, 16
-_SHARDS_PER_GPU_JOB = 4  # each such job pays for a GPU context and every problem's reference
+_GPU_JOB_SIZE = 160  # each such job pays for a GPU context and every problem's reference
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,12 @@ class Shards:
 
     @property
     def benchmark_jobs(self) -> int:
-        return self.compile_jobs if self.emulated else math.ceil(self.compile_jobs / _SHARDS_PER_GPU_JOB)
+        return self.compile_jobs if self.emulated else math.ceil(self.budget / self.rounds / _GPU_JOB_SIZE) or 1
+
+    def learned_from(self, index: int) -> range:
+        """The rounds whose times one waits for. A large round compiles while the one before it is timed."""
+        overlap = self.rounds >= _OVERLAPPING_ROUNDS and self.budget >= self.rounds * _OVERLAPPING_SIZE
+        return range(index - overlap)
 
     def feeding(self, benchmark_job: int) -> list[int]:
         """The compile jobs whose kernels a benchmark job screens."""
@@ -34,8 +41,10 @@ class Shards:
 
 
 def usual_rounds(budget: int) -> int:
-    """More rounds learn more, but each ends with cores waiting for the last job."""
-    return 1 if budget < _LEAST_TO_LEARN_FROM else min(MOST_ROUNDS, max(2, math.isqrt(budget // 100)))
+    """More rounds learn more, but small ones leave the cores and the GPU waiting for each other."""
+    if budget >= _OVERLAPPING_ROUNDS * _OVERLAPPING_SIZE:
+        return min(_MOST_ROUNDS, budget // _OVERLAPPING_SIZE)
+    return 1 if budget < _LEAST_TO_LEARN_FROM else max(2, math.isqrt(budget // 100))
 
 
 def round_size(total: int, index: int, rounds: int) -> int:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from tiletune.build.binaries import build_alone, shippable
 from tiletune.build.command import CompilerKilledError
+from tiletune.build.resources import why_spilling
 from tiletune.errors import InputError
 from tiletune.files import Json
 from tiletune.history import History, with_screens
@@ -44,18 +45,25 @@ def choose_finalists(
         entrants += _fastest(run, records, problem)
         fields[problem] = [kernel for kernel in dict.fromkeys(entrants) if kernel.name not in barred]
 
-    general = needed_generals(run, incumbents)
+    general, kept = needed_generals(run, incumbents), indispensable(run, incumbents)
     errors = build_alone(run, itertools.chain(general, *fields.values()), threads)
     for name, error in errors.items():
-        if isinstance(error, CompilerKilledError) and (not last_try or name in indispensable(run, incumbents)):
+        if isinstance(error, CompilerKilledError) and (not last_try or name in kept):
             raise error
     for name in errors.keys() & {kernel.name for kernel in general}:
         raise InputError(f"the general kernel {name} does not compile:\n{errors[name]}")
+    # Compiled alone, a kernel may come out otherwise than in its batch.
+    challengers = (kernel for field in fields.values() for kernel in field if kernel.name not in kept)
+    unfit = errors.keys() | {
+        kernel.name
+        for kernel in challengers
+        if not run.policy.allow_spills and why_spilling(shippable(run, kernel).resources())
+    }
     return {
         "barred": sorted(barred),
         "failures": [asdict(Result(name, "", error.status, detail=str(error))) for name, error in errors.items()],
         "problems": [
-            {"problem": asdict(problem), "kernels": [asdict(kernel) for kernel in field if kernel.name not in errors]}
+            {"problem": asdict(problem), "kernels": [asdict(kernel) for kernel in field if kernel.name not in unfit]}
             for problem, field in fields.items()
         ],
     }

@@ -78,20 +78,18 @@ def race(
 ) -> tuple[list[Outcome], Outcome | None]:
     """Verifies on fresh inputs, then times in turns, so that drifting clocks favour none. The vendor's comes apart."""
     case = case_of(problem, supervisor.target)
-    faults = find_faults(supervisor, [case] * (effort.inputs - 1), candidates)
+    faults = find_faults(supervisor, [case] * (effort.inputs - 1), [each for each in candidates if not each.yardstick])
     supervisor.load(case, RACE_SAMPLE_SECONDS)
-    entries = [(candidate, faults.get(candidate) or supervisor.verify(candidate)) for candidate in candidates]
-    outcomes, vendor_outcome = [outcome for _, outcome in entries], None
-    if vendor := supervisor.vendor_for(problem):
-        vendor_outcome = _as_yardstick(supervisor.verify(vendor))
-        entries.append((vendor, vendor_outcome))
+    vendor = supervisor.vendor_for(problem)
+    entries = [(each, faults.get(each) or _verified(supervisor, each)) for each in filter(None, (*candidates, vendor))]
     warm_up(supervisor, entries)
     for turn in range(max(effort.samples, effort.most_samples)):
         if turn >= effort.samples and all(2 * (each.noise or 0) <= supervisor.policy.precision for _, each in entries):
             break
         for place in range(len(entries)):
             supervisor.add_sample(*entries[(turn + place) % len(entries)])
-    return outcomes, vendor_outcome
+    outcomes = [outcome for _, outcome in entries]
+    return outcomes[: len(candidates)], outcomes[-1] if vendor else None
 
 
 def warm_up(supervisor: Supervisor, entries: list[Entry]) -> None:
@@ -103,8 +101,11 @@ def warm_up(supervisor: Supervisor, entries: list[Entry]) -> None:
             outcome.samples_us.clear()
 
 
-def _as_yardstick(outcome: Outcome) -> Outcome:
+def _verified(supervisor: Supervisor, candidate: Candidate) -> Outcome:
     """A vendor's kernel may round its partial sums to 16 bits. It never ships, so it is still timed, with a note."""
+    outcome = supervisor.verify(candidate)
+    if not candidate.yardstick:
+        return outcome
     if outcome.status == "wrong":
         return Outcome(OK, f"timed, though it misses the tolerance that our kernels must meet: {outcome.detail}")
     return Outcome(OK) if outcome.status == OK else replace(outcome, detail=f"{outcome.status} {outcome.detail}")

@@ -1,7 +1,7 @@
 """The cheap first pass: verifies and briefly times each sampled instance on its problems."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.harness import Harness
@@ -9,13 +9,14 @@ from tiletune.bench.methods import SCREEN_SAMPLE_SECONDS, probe, record, results
 from tiletune.bench.outcome import Outcome
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
+from tiletune.build.resources import why_spilling
 from tiletune.errors import InputError
 from tiletune.failures import stop_at_once
 from tiletune.files import Json
 from tiletune.ops import case_of
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
-from tiletune.store import DEFERRED, OK, Binary, Result, is_failure
+from tiletune.store import DEFERRED, OK, UNSUPPORTED, Binary, Result, is_failure
 
 _DRIFT = 0.85  # of a kernel's first time: if it is now below that, the device was slow when the problem began
 
@@ -27,6 +28,7 @@ class _Entry:
     wanted: list[str]
     results: dict[str, Result]
     fault: Outcome | None
+    resources: Json = field(default_factory=dict)
 
     def needs(self, problem: str) -> bool:
         return self.fault is None and problem in self.wanted and problem not in self.results
@@ -34,7 +36,7 @@ class _Entry:
 
 def screen(run: Run, harness: Harness, picks: list[Json]) -> Json:
     if not picks:
-        return {"timed": 0, "instances": [], "results": []}
+        return {"timed": 0, "spilling": 0, "resources": {}, "instances": [], "results": []}
     with Supervisor(harness, run.policy) as supervisor:
         return Screen(run, supervisor, picks).hold()
 
@@ -46,6 +48,7 @@ class Screen:
         self._warm = False
 
     def hold(self) -> Json:
+        spilling = [entry for entry in self._entries if self._declines_for_spills(entry)]
         pending = [entry for entry in self._entries if any(map(entry.needs, entry.wanted))]
         for entry in self._entries:
             self._retire(entry, entry.fault)
@@ -62,6 +65,8 @@ class Screen:
         results = (entry.results[key] for entry in self._entries for key in entry.wanted if key in entry.results)
         return {
             "timed": len(pending),
+            "spilling": len(spilling),
+            "resources": {entry.instance.name: entry.resources for entry in self._entries},
             "instances": [asdict(entry.instance) for entry in self._entries],
             "results": list(map(asdict, results)),
         }
@@ -81,7 +86,15 @@ class Screen:
             pick["problems"],
             {result.problem: result for result in valid if result.stage == "screen"},
             next((Outcome(cause.status, cause.detail) for cause in causes if is_failure(cause.status)), None),
+            binary.resources,
         )
+
+    def _declines_for_spills(self, entry: _Entry) -> bool:
+        if self._policy.allow_spills or not (cause := why_spilling(entry.resources)):
+            return False
+        for key in filter(entry.needs, entry.wanted):
+            self._record(entry, key, Outcome(UNSUPPORTED, cause))
+        return True
 
     def _retire(self, entry: _Entry, fault: Outcome | None) -> None:
         """A kernel that has failed is run no further. Its failure stands for its other problems."""

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from tiletune.build.codegen import instance_source
 from tiletune.build.command import CompileError, CompilerKilledError
+from tiletune.build.resources import resources_in
 from tiletune.build.toolchain import Toolchain
 from tiletune.errors import InputError, MachineError
-from tiletune.files import Json, digest
+from tiletune.files import Json, digest, read_json, write_json
 from tiletune.ops import family_of
 from tiletune.ops.base import OURS
 from tiletune.problem import Instance
@@ -23,17 +24,23 @@ BATCH = 8
 
 
 def build_module(toolchain: Toolchain, source: str, module: Path, timeout: float | None = None) -> Path:
-    with tempfile.TemporaryDirectory() as folder:
-        toolchain.link_module([compile_text(toolchain, source, Path(folder) / "module.o", timeout)], module)
+    _build_module(toolchain, source, module, timeout)
     return module
 
 
-def compile_text(toolchain: Toolchain, source: str, object_file: Path, timeout: float | None = None) -> Path:
+def _build_module(toolchain: Toolchain, source: str, module: Path, timeout: float | None) -> dict[str, Json]:
+    with tempfile.TemporaryDirectory() as folder:
+        resources = compile_text(toolchain, source, object_file := Path(folder) / "module.o", timeout)
+        toolchain.link_module([object_file], module)
+    return resources
+
+
+def compile_text(toolchain: Toolchain, source: str, object_file: Path, timeout: float | None = None) -> dict[str, Json]:
+    """Returns each instance's resources."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "source.hip"
         path.write_text(source, encoding="utf-8")
-        toolchain.compile(path, object_file, timeout)
-    return object_file
+        return resources_in(toolchain.target, object_file, toolchain.compile(path, object_file, timeout))
 
 
 def compile_shard(run: Run, picks: list[Json], sources: dict[str, str], last_try: bool) -> Json:
@@ -71,7 +78,7 @@ def _compile_batch(run: Run, batch: list[Instance], sources: dict[str, str]) -> 
     source = "\n".join(Path(sources[instance.name]).read_text(encoding="utf-8") for instance in batch)
     timeout = run.settings["compile"]["timeout_s"]
     try:
-        build_module(run.toolchain_for(batch[0]), source, run.store.folder(build) / module, timeout)
+        resources = _build_module(run.toolchain_for(batch[0]), source, run.store.folder(build) / module, timeout)
     except (CompileError, CompilerKilledError) as error:
         if len(batch) > 1:  # one bad kernel must not fail its neighbours, and fewer need less memory
             half = len(batch) // 2
@@ -81,7 +88,8 @@ def _compile_batch(run: Run, batch: list[Instance], sources: dict[str, str]) -> 
         run.store.add_binary(build, Binary(batch[0], run.name, error.status, "", str(error), timeout))
     else:
         for instance in batch:
-            run.store.add_binary(build, Binary(instance, run.name, OK, module, "", timeout))
+            used = resources.get(instance.name, {})
+            run.store.add_binary(build, Binary(instance, run.name, OK, module, "", timeout, used))
     return {}
 
 
@@ -94,6 +102,13 @@ class Shippable:
 
     def exists(self) -> bool:
         return self.object_file.exists() and self.module.exists()
+
+    @property
+    def resources_file(self) -> Path:
+        return self.object_file.with_suffix(".json")
+
+    def resources(self) -> Json:
+        return read_json(self.resources_file) if self.resources_file.exists() else {}
 
 
 def shippable(run: Run, instance: Instance) -> Shippable:
@@ -110,7 +125,9 @@ def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[s
             if not files.exists():
                 with tempfile.TemporaryDirectory() as folder:
                     source, timeout = instance_source(instance, run.target), run.settings["compile"]["timeout_s"]
-                    compiled = compile_text(run.toolchain_for(instance), source, Path(folder) / "kernel.o", timeout)
+                    compiled = Path(folder) / "kernel.o"
+                    if resources := compile_text(run.toolchain_for(instance), source, compiled, timeout):
+                        write_json(files.resources_file, resources.get(instance.name, {}))
                     run.toolchain.isolate(compiled, instance.name, files.object_file)
                 run.toolchain.link_module([files.object_file], files.module)
         except (CompileError, CompilerKilledError) as error:

@@ -36,14 +36,15 @@ class CompilerKilledError(MachineError):
 
 def produce(
     command: list[str], output: Path, timeout: float | None = None, output_flag: Sequence[str] = ("-o",)
-) -> None:
-    """Publishes the command's output with one rename."""
+) -> str:
+    """Publishes the command's output with one rename, and returns its messages."""
     scratch = scratch_name(output.absolute())  # a relative path could pass for a flag
     try:
         status, messages = _run([*command, *output_flag, str(scratch)], timeout)
         if status != 0:
             raise _failure(command[0], status, messages, output.parent)
         publish(scratch, output)
+        return messages
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -50,11 +50,13 @@ class Toolchain:
     def include_folders(self) -> list[Path]:
         return [*(KERNELS / "platform" / name for name in self.target.platform.headers), KERNELS]
 
-    def compile(self, source: Path, object_file: Path, timeout: float | None = None) -> None:
+    def compile(self, source: Path, object_file: Path, timeout: float | None = None) -> str:
+        """Returns the compiler's messages."""
         if self.compiler is None:
             raise missing_compiler(self.target)
         includes = [f"-I{folder}" for folder in (*self.include_folders, *self.foreign_headers)]
-        produce([self.compiler, *self.flags, *includes, "-c", _word(source)], object_file, timeout)
+        flags = [*self.flags, *self.target.platform.usage_flags, *includes]
+        return produce([self.compiler, *flags, "-c", _word(source)], object_file, timeout)
 
     def require_same_version(self) -> None:
         """Another node, or an upgrade during the run, would store one compiler's binaries under another's name."""
@@ -69,8 +71,7 @@ class Toolchain:
         try:
             produce([_LINKER, "-r", "-nostdlib", "-Wl,--force-group-allocation", _word(object_file)], whole)
             # GCC's unique symbols cannot be made local, so they get names of their own.
-            listed = subprocess.run([*_NM, _word(whole)], capture_output=True, text=True, check=True).stdout
-            renamed = (f"--redefine-sym={name}={name}.{symbol}" for name in re.findall(r" u (\S+)", listed))
+            renamed = (f"--redefine-sym={name}={name}.{symbol}" for name in re.findall(r" u (\S+)", symbols(whole)))
             produce(["objcopy", f"--keep-global-symbol={symbol}", *renamed, _word(whole)], isolated, output_flag=())
         finally:
             whole.unlink(missing_ok=True)
@@ -79,7 +80,7 @@ class Toolchain:
         """A module borrows the GPU runtime of the worker that loads it, so it links on a host without one."""
         produce([_LINKER, "-shared", "-pthread", *map(_word, objects)], module)
         # Any other symbol that it lacks would keep it from loading, with all the kernels in it.
-        listed = subprocess.run([*_NM, "-Du", _word(module)], capture_output=True, text=True, check=True).stdout
+        listed = symbols(module, "-Du")
         if lacking := [name for name in re.findall(r" U (\w+)$", listed, re.MULTILINE) if not _BORROWED.match(name)]:
             module.unlink(missing_ok=True)
             raise CompileError(f"undefined reference to {lacking[0]}")
@@ -88,6 +89,10 @@ class Toolchain:
         search = [flag for folder in self.library_folders for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
         flags = [*search, *self.target.platform.link_flags, "-Wl,--no-undefined", f"-Wl,-soname,{library.name}"]
         produce([_LINKER, "-shared", *map(_word, objects), *flags], library)
+
+
+def symbols(binary: Path, *flags: str) -> str:
+    return subprocess.run([*_NM, *flags, _word(binary)], capture_output=True, text=True, check=True).stdout
 
 
 def target_defines(target: Target) -> list[str]:

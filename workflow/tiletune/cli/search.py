@@ -12,7 +12,7 @@ from tiletune.formats.axes_table import AxesTable, read_axes_table
 from tiletune.formats.schemas import defaults, load_schema
 from tiletune.search.coverage import Coverage
 from tiletune.search.grid import Grid
-from tiletune.shards import MOST_ROUNDS
+from tiletune.shards import REPLAY_ROUNDS
 
 Budget = Annotated[int, typer.Option(min=0, help="The number of rows to choose.")]
 Seed = Annotated[int, typer.Option(min=0)]
@@ -41,7 +41,7 @@ def replay(
     table: Path,
     budget: Budget,
     seed: Seed = 0,
-    rounds: Annotated[int, typer.Option(min=1, max=64)] = MOST_ROUNDS,
+    rounds: Annotated[int, typer.Option(min=1, max=64)] = REPLAY_ROUNDS,
     warm: Annotated[list[Path] | None, typer.Option(help="The same axes, timed elsewhere, for a warm start.")] = None,
 ) -> None:
     """List the rows that the search evaluates, in order: tiletune replay times.csv --budget 100 --seed 1"""

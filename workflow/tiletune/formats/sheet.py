@@ -63,7 +63,7 @@ class Sheet:
                 raise self.error(self.header_line, f"the column {name!r} appears twice.")
         body = (line for number, line in self._lines if number > self.header_line)
         for line, cells in self._records(body, self.header_line + 1):
-            if not any(cells) or _is_comment(cells) or [cell.lower() for cell in cells] == header:
+            if not any(cells) or is_comment(cells) or [cell.lower() for cell in cells] == header:
                 continue
             if any(cells[width:]) or any(name in used for name in self.columns[len(cells) :]):
                 raise self.error(line, f"the header has {width} columns, but this row {len(cells)}.")
@@ -87,9 +87,9 @@ class Sheet:
             raise self.error(line, f"{error}.") from None
 
 
-def _is_comment(cells: list[str]) -> bool:
-    """`#1` is a row's name, not a comment."""
-    return cells[0].startswith("#") and not re.fullmatch(r"#\d+", cells[0])
+def is_comment(cells: list[str]) -> bool:
+    """`#1` is a row's name, and `#N/A` or `#REF!` a spreadsheet's error."""
+    return cells[0].startswith("#") and not re.fullmatch(r"#(\d+|N/A|[A-Z/0]+[!?])", cells[0], re.IGNORECASE)
 
 
 def whole_number(row: Cells, column: str, default: int | None = None, least: int = 1) -> int:

@@ -4,23 +4,29 @@ from dataclasses import asdict
 
 import pandas as pd
 
+from tiletune.build.resources import RESOURCES
 from tiletune.files import Json
 from tiletune.run import Run
 
 COLUMNS = [
     *("op", "kernel", "m", "n", "k", "batch", "dtype", "layout", "status", "time_us", "noise", "alignment"),
-    *("beta_zero", "epilogue", "device", "protocol", "clock_mhz", "memory_mhz", "temperature_c", "detail"),
+    *("beta_zero", "epilogue", "device", "protocol", "clock_mhz", "memory_mhz", "temperature_c"),
+    *(*RESOURCES, "detail"),
 ]
 
 
 def measurements(run: Run, screens: list[Json]) -> pd.DataFrame:
     problems = {problem.key: asdict(problem) for problem in run.problems}
-    ops = {instance["name"]: instance["op"] for screened in screens for instance in screened["instances"]}
+    kernels = {
+        instance["name"]: {"op": instance["op"], **screened["resources"][instance["name"]]}
+        for screened in screens
+        for instance in screened["instances"]
+    }
     results = (result for screened in screens for result in screened["results"])
     rows = [
-        {**result, **result["sensors"], **problems[result["problem"]], "op": ops[result["kernel"]]}
+        {**result, **result["sensors"], **problems[result["problem"]], **kernels[result["kernel"]]}
         for result in results
     ]
-    table = pd.DataFrame(rows, columns=COLUMNS)
+    table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(RESOURCES, "Int64"))
     # A compiler's message may quote anything, and a spreadsheet would run what starts like a formula.
     return table.replace({"detail": r"^(?=[-=+@\t\r])"}, {"detail": "'"}, regex=True)

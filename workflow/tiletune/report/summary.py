@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 
+from tiletune.build.binaries import shippable
 from tiletune.failures import repro_command
 from tiletune.files import Json
 from tiletune.library.contest import verified_rows
@@ -20,7 +21,7 @@ from tiletune.store import INCONCLUSIVE, OK, is_failure
 from tiletune.workload import coverage_line
 
 
-def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, merged: Json) -> Json:
+def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, merged: Json, time_spent: Json) -> Json:
     results = [result for screened in screens for result in screened["results"]]
     results += final["failures"]
     deferred = {result["kernel"]: result for result in results if result["status"] in INCONCLUSIVE}
@@ -42,6 +43,8 @@ def summarise(run: Run, compiles: list[Json], screens: list[Json], final: Json, 
         "sampled": sum(len(shard["picks"]) for shard in compiles),
         "compiled": sum(shard["compiled"] for shard in compiles),
         "timed": sum(screened["timed"] for screened in screens),
+        "spilling": sum(screened["spilling"] for screened in screens),
+        "time": time_spent,
         "failures": dict(Counter(result["status"] for result in failed.values())),
         "stop_on_failure": run.policy.stop_on_failure,
         "deferred": [_fault(run, result) for _, result in sorted(deferred.items())],
@@ -97,6 +100,7 @@ def _problem_summary(run: Run, logic: Logic, race: Json, surveys: dict[Problem, 
         "sizes": [getattr(problem, size) for size in OPS[problem.op].sizes],
         "calls": run.calls.get(problem, 0),
         "kernel": kernel,
+        "resources": shippable(run, logic.rows[problem].kernel).resources() if kernel else {},
         "time_us": time,
         "tflops": time and OPS[problem.op].flops(problem) / time / 1e6,
         "gbps": time and OPS[problem.op].least_bytes(problem) / time / 1e3,
@@ -148,6 +152,13 @@ def headline(summary: Json) -> dict[str, str]:
         "vendor": speed,
         "library": "{library}, {rows_changed} rows changed, {kernels} tuned kernels".format(**summary),
     }
+    if summary["spilling"]:
+        lines["instances"] += f", {summary['spilling']} passed over for spilling registers"
+    spent = summary["time"]
+    stages = sorted(spent["stages"].items(), key=lambda item: -item[1]["seconds"])[:3]
+    lines["time"] = f"{spent['seconds']:.0f} s, of which " + ", ".join(
+        f"{stage} {each['seconds']:.0f} s" for stage, each in stages
+    )
     workload = summary["workload"]
     if workload["calls"] > len(summary["problems"]):
         lines["calls"] = f"{workload['calls']:,} take {workload['time_us'] / 1e3:,.3f} ms"

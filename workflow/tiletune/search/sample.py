@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from tiletune.files import Json
-from tiletune.history import History
+from tiletune.history import History, Record
 from tiletune.ops import expected_to_support, served
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
@@ -74,16 +74,21 @@ def _tasks(
     # Each model takes a moment, so of very many problems, a round serves some and the next round others.
     for column in drawn[:_MOST_TASKS].tolist():
         problem, key = candidates.problems[column], candidates.problems[column].key
+        # One that has failed, or has declined as a spilling one does, steers the search away from its like.
         speeds = {
-            row: 0 if record.failed else 1 / (time * run.weight(record.instance, problem))
+            row: 1 / (time * run.weight(record.instance, problem)) if time and not record.failed else 0
             for row, record in candidates.records.items()
-            if (time := record.times_us.get(key) or 0) or (record.failed and candidates.wanted[row, column])
+            if (time := record.times_us.get(key)) or (_was_of_no_use(record, key) and candidates.wanted[row, column])
         }
         rows = np.array(list(speeds), dtype=np.intp)
         evidence = Evidence(grid.levels[rows], np.array(list(speeds.values()), dtype=float))
         guess = partial(guesses, column, len(rows))
         tasks.append(Task(str(problem), candidates.suited[:, column], evidence, rows, guess, weights[column]))
     return tasks
+
+
+def _was_of_no_use(record: Record, problem: str) -> bool:
+    return record.failed or problem in record.times_us
 
 
 def _weights(run: Run, problems: list[Problem]) -> Numbers:

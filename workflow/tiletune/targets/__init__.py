@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 from tiletune.errors import InputError, nearest_name
 from tiletune.problem import DTYPE_BYTES
+from tiletune.targets.usage import Usage, read_clang, read_ptxas
 
 KIB, MIB = 1 << 10, 1 << 20
 DEFAULT_EMULATOR = "emu-gfx942"
@@ -30,6 +31,9 @@ class Platform:
     vendor_libraries: tuple[str, ...]  # in order of preference
     driver_version_file: str | None
     clock_tool: str | None  # the program that pins its clocks
+    usage_flags: tuple[str, ...] = ()  # with which the compiler tells what `read_usage` reads
+    read_usage: Callable[[str], dict[str, Usage]] = lambda _: {}
+    reserved_shared_bytes: int = 0  # the driver's, for each workgroup
 
     def search_path(self) -> str:
         """Where its programs are: under a root variable such as ROCM_PATH, else on PATH, else in the usual place."""
@@ -51,6 +55,8 @@ AMD = Platform(
     vendor_libraries=("hipblaslt", "rocblas"),
     driver_version_file="/sys/module/amdgpu/version",
     clock_tool="amd-smi",
+    usage_flags=("-Rpass-analysis=kernel-resource-usage",),
+    read_usage=read_clang,
 )
 NVIDIA = Platform(
     compiler="nvcc",
@@ -64,6 +70,9 @@ NVIDIA = Platform(
     vendor_libraries=("cublasLt",),
     driver_version_file="/sys/module/nvidia/version",
     clock_tool=None,
+    usage_flags=("--resource-usage",),
+    read_usage=read_ptxas,
+    reserved_shared_bytes=KIB,
 )
 EMULATOR = Platform(
     compiler="cxx",
@@ -106,6 +115,8 @@ class Target:
     wave_size: int
     thread_registers: int
     workgroup_registers: int
+    simds: int = 4  # in a compute unit
+    dies: int = 1  # that each have a cache of their own, and get workgroups in turn
     isa: str = ""
     async_copy: bool = False
     wgmma: bool = False
@@ -123,6 +134,12 @@ class Target:
     def slab_bytes(self) -> int:
         """How much of a column stays together in a preshuffled matrix: a line of a TMA box, or one lane's load."""
         return 128 if self.wgmma else 16
+
+    def resident_workgroups(self, threads: int, shared_bytes: int, waves_per_simd: int) -> int:
+        """On one compute unit."""
+        reserved = self.platform.reserved_shared_bytes
+        by_memory = (self.shared_bytes + reserved) // max(1, shared_bytes + reserved)
+        return min(by_memory, waves_per_simd * self.simds // -(-threads // self.wave_size))
 
     def multiplies(self, dtype: str) -> bool:
         return DTYPE_BYTES[dtype] in self.matrix_units
@@ -158,15 +175,16 @@ def _wave32(trait: str, fp32_speed: float, float8_depth: int = 0) -> dict[int, M
 
 
 _cdna = partial(Target, platform=AMD, wave_size=64, thread_registers=512, workgroup_registers=128 * KIB)
-_rdna = partial(Target, platform=AMD, wave_size=32, thread_registers=256, workgroup_registers=96 * KIB)
+_rdna = partial(Target, platform=AMD, wave_size=32, thread_registers=256, workgroup_registers=96 * KIB, simds=2)
 _nvidia = partial(Target, platform=NVIDIA, wave_size=32, thread_registers=255, workgroup_registers=64 * KIB)
 
 # fmt: off
 _GPUS = (
     #        name      matrix units                     shared     CUs  cache      FLOP/s   bytes/s
     _cdna(  "gfx90a",  _mfma(1 / 4, has_float8=False),   64 * KIB, 110,   8 * MIB,  192e12, 1.64e12),
-    _cdna(  "gfx942",  _mfma(1 / 8),                     64 * KIB, 304, 256 * MIB, 1307e12, 6.00e12, fnuz=True),
-    _cdna(  "gfx950",  _mfma(1 / 16),                   160 * KIB, 256, 256 * MIB, 2517e12, 8.00e12),
+    _cdna(  "gfx942",  _mfma(1 / 8),                     64 * KIB, 304, 256 * MIB, 1307e12, 6.00e12, dies=8,
+            fnuz=True),
+    _cdna(  "gfx950",  _mfma(1 / 16),                   160 * KIB, 256, 256 * MIB, 2517e12, 8.00e12, dies=8),
     _rdna(  "gfx1100", _wave32("WmmaGfx11", 1 / 2),      64 * KIB,  96,  96 * MIB,  123e12, 0.96e12),
     _rdna(  "gfx1201", _wave32("WmmaGfx12", 1 / 4, 16),  64 * KIB,  64,  64 * MIB,  195e12, 0.64e12),
     _nvidia("sm_80",   _wave32("MmaSync", 1 / 16),      163 * KIB, 108,  40 * MIB,  312e12, 2.04e12, isa="80",

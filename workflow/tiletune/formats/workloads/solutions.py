@@ -4,7 +4,7 @@ import re
 
 from tiletune.errors import InputError
 from tiletune.formats.shapes import Assumed
-from tiletune.formats.sheet import SEPARATORS
+from tiletune.formats.sheet import SEPARATORS, is_comment
 from tiletune.formats.workloads.blas import OTHER_OUTPUT, Entry
 from tiletune.formats.workloads.logs import named_call
 
@@ -31,7 +31,7 @@ class Solutions:
 
     def entry(self, line: str) -> Entry | None:
         cells = _cells(line.lower())
-        if not cells or cells[0].startswith(("#", "git version")):
+        if not cells or is_comment(cells) or cells[0].startswith("git version"):
             return None
         if "transa" in cells:
             self._header = cells

@@ -36,6 +36,8 @@ private:
 //   a constructor from (const tiletune_args&, Scratch&), which has no side effects;
 //   bool launch(hipStream_t) const;
 struct Launcher {
+    static constexpr int threads = 0, shared_bytes = 0;  // of its main kernel's launch, if all calls have the same
+
     bool prepare() { return true; }
     void destroy() {}
 };
@@ -43,6 +45,8 @@ struct Launcher {
 template <class Plan, class Stream>
 struct LauncherAdapter {
     static_assert(std::is_trivially_copyable_v<Plan> && sizeof(Plan) <= sizeof(tiletune_plan));
+
+    static constexpr int threads = Plan::threads, shared_bytes = Plan::shared_bytes;
 
     // The caller's storage may be less aligned than the plan needs, so plans are copied in and out.
     union Stored {
@@ -80,10 +84,13 @@ struct LauncherAdapter {
 
 }  // namespace tiletune
 
-// Defines the function `name`, which returns the C launcher of the class given after it.
+// Defines the function `name`, which returns the C launcher of the class given after it. The two symbols let a host
+// without a GPU work out the occupancy.
 #define TILETUNE_DEFINE_LAUNCHER(name, ...)                                                                     \
     extern "C" TILETUNE_EXPORT const tiletune_launcher* name() {                                                \
         using Adapter = tiletune::LauncherAdapter<__VA_ARGS__, hipStream_t>;                                    \
+        asm(".set " #name ".threads, %c0" ::"i"(Adapter::threads));                                             \
+        asm(".set " #name ".shared_bytes, %c0" ::"i"(Adapter::shared_bytes));                                   \
         static const tiletune_launcher launcher = {                                                             \
             #name, Adapter::supports, Adapter::workspace, Adapter::prepare, Adapter::launch, Adapter::destroy}; \
         return &launcher;                                                                                       \

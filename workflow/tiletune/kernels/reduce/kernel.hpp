@@ -35,7 +35,7 @@ public:
           partials_(scratch.take<Totals>(slices_ > 1 ? p_.m * slices_ : 0)) {}
 
     bool launch(hipStream_t stream) const {
-        return platform::launch(kernel<Reduction>, {block_grid(row_tiles_ * slices_), threads, sizeof(Shared)}, stream,
+        return platform::launch(kernel<Reduction>, {block_grid(row_tiles_ * slices_), threads, shared_bytes}, stream,
                                 *this);
     }
 
@@ -79,6 +79,10 @@ private:
         bool is_last;
     };
 
+public:
+    static constexpr int shared_bytes = sizeof(Shared);
+
+private:
     static int slices_for(int row_tiles, int64_t steps) {
         if (!most_blocks || row_tiles > int(TILETUNE_COUNTER_BYTES / sizeof(unsigned))) return 1;
         return int(greater(ceil_div(steps, most_steps), lesser<int64_t>(most_blocks / row_tiles, steps)));

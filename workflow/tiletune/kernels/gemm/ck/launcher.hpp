@@ -11,6 +11,8 @@ class Gemm : public Launcher {
     using Forms = typename Assembly<Config>::Forms;
 
 public:
+    static constexpr int threads = Config::threads;
+
     // CK's own test asks the driver for the device's properties each time, and looks at no address or pitch.
     // ops/gemm_universal/ck.py has the same conditions.
     static bool supports(const tiletune_args& args) {

@@ -12,6 +12,8 @@ class Gemm : public Launcher {
     using K = Kernel<Config>;
 
 public:
+    static constexpr int threads = K::threads, shared_bytes = K::shared_bytes;
+
     static bool supports(const tiletune_args& args) {
         const Problem p(args);
         const auto is_mappable = [](const auto& matrix) {

@@ -85,8 +85,11 @@ private:
     // Sums leave through shared memory a band of rows at a time, so that D is written in whole lines.
     static constexpr int band_rows = Config::warp_m * Instruction::m, band_pitch = tile_n + 4;
     static constexpr int pipeline_bytes = stages * stage_elements * sizeof(T), band_bytes = band_rows * band_pitch * 4;
+
+public:
     static constexpr int shared_bytes = greater(pipeline_bytes, band_bytes);
 
+private:
     Gemm(const Problem& p, Scratch& scratch)
         : a_(p.a),
           b_(p.b),
