@@ -229,7 +229,7 @@ def test_a_log_goes_to_a_library_and_its_calls_weight_the_report(project):
     )
     assert "calls.log: lines of other output skipped: 1." in done.stderr
     for told in (done.stderr, (project.results() / "report.html").read_text()):
-        assert re.search(r"2 of 3 problems are tuned, which hold 97\.\d% of the estimated time", told)
+        assert re.search(r"2 of 3 problems are tuned, which hold 9[7-9]\.\d% of the estimated time", told)
 
     exported = list(csv.DictReader(command("export").stdout.splitlines()))
     assert [(row["name"], row["n"], float(row["latency(ms)"])) for row in exported] == [

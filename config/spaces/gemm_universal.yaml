@@ -27,7 +27,7 @@ families:
       cluster_m: [1, 2]
       cluster_n: [1, 2]
       cluster_k: [1, 2, 4]
-      split_k: [1, 2, 4, 16, 32]
+      split_k: [1, 2, 4, 8, 16, 32]
       blocks_per_cu: [1, 2]
       group_m: [8]
   ck:  # searched where the config's `kernels` is ck or both

@@ -48,7 +48,7 @@ def cluster_size(p: Points, _: Target, __: Variant) -> Any:
 
 
 def cluster_k_stands_alone(p: Points, _: Target, __: Variant) -> Any:
-    return (p.cluster_k == 1) | ((_cluster(p) == p.cluster_k) & (p.split_k == 1) & ~p.pingpong)
+    return (p.cluster_k == 1) | ((_cluster(p) == p.cluster_k) & ~p.pingpong)
 
 
 def pingpong_needs_two_consumers(p: Points, _: Target, __: Variant) -> Any:
@@ -102,7 +102,7 @@ def estimate(form: model.Form, p: Points, target: Target, problem: Problem) -> A
         + p.tile_m * p.tile_n * share.handovers * 4,
         workspace_slices=p.split_k,
     )
-    return np.where(steps >= p.cluster_k, seconds, np.inf)
+    return np.where((p.cluster_k == 1) | (steps >= p.cluster_k * p.split_k), seconds, np.inf)
 
 
 def _piece(p: Points) -> tuple[Any, Any]:

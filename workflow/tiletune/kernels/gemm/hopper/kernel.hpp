@@ -21,7 +21,7 @@ struct Kernel {
     static constexpr int tile_m = Config::tile_m, tile_n = Config::tile_n, tile_k = Config::tile_k;
     static constexpr int cluster_m = Config::cluster_m, cluster_n = Config::cluster_n, cluster_k = Config::cluster_k;
     static constexpr int cluster = cluster_m * cluster_n * cluster_k;
-    static_assert(cluster_k == 1 || (cluster == cluster_k && Config::split_k == 1 && !Config::pingpong));
+    static_assert(cluster_k == 1 || (cluster == cluster_k && !Config::pingpong));
 
     static constexpr bool swap = Config::swap, streams = Config::peers > 0;
     static_assert(!streams || !Config::pingpong);
@@ -104,12 +104,15 @@ private:
         return platform::shared_address(platform::shared_memory()) + stage * stage_bytes;
     }
 
-    // A cluster that splits k takes one tile, and each of its blocks one slice of it.
+    // A cluster that splits k takes one tile, and its blocks neighbouring slices of it.
     TILETUNE_DEVICE auto walk() const {
-        if constexpr (cluster_k > 1)
-            return work.walk(blockIdx.x / cluster + rank() * work.tiles.count(), work.pieces);
-        else
+        if constexpr (cluster_k > 1) {
+            const unsigned place = blockIdx.x / cluster, tiles = work.tiles.count();
+            const unsigned part = Config::split_k > 1 ? place / tiles : 0;
+            return work.walk(place + (part * (cluster_k - 1) + rank()) * tiles, work.pieces);
+        } else {
             return work.walk(blockIdx.x / cluster, gridDim.x / cluster);
+        }
     }
 
     TILETUNE_DEVICE void produce(Ring ring) const {
@@ -121,19 +124,26 @@ private:
         if constexpr (Problem::grouped) platform::wait_for_earlier_kernels();
         auto pieces = walk();
         Piece piece;
-        bool more = pieces.next(piece);
+        typename Left::Share rows;
+        typename Right::Share columns;
+        const auto next = [&] {
+            if (!pieces.next(piece)) return false;
+            rows = left.share(top(piece), rank_n());
+            columns = right.share(left_edge(piece), rank_m());
+            return true;
+        };
+        bool more = next();
         platform::wait_for_earlier_kernels();
 
-        for (; more; more = pieces.next(piece)) {
+        for (; more; more = next()) {
 #pragma unroll 1
             for (int step = 0; step < piece.steps; ++step, ring.advance()) {
                 const uint32_t stage = stage_address(ring.stage());
-                const uint32_t barrier = ring.begin_fill(left.loaded_bytes + right.loaded_bytes);
+                const uint32_t barrier = ring.begin_fill(rows.bytes + columns.bytes);
                 const int k = (piece.first_step + step) * tile_k;
-                left.load(stage, left.batch_for(piece.batch), top(piece), k, rank_n(), same_row, barrier,
-                          piece.lone_column);
-                right.load(stage + Left::bytes, right.batch_for(piece.batch), left_edge(piece), k, rank_m(),
-                           same_column, barrier, piece.lone_row);
+                Left::load(rows, stage, left.batch_for(piece.batch), k, same_row, barrier, piece.lone_column);
+                Right::load(columns, stage + Left::bytes, right.batch_for(piece.batch), k, same_column, barrier,
+                            piece.lone_row);
             }
         }
         // Only now, since the next kernel's blocks would otherwise sit on the compute units that are idle.
@@ -208,7 +218,7 @@ private:
         Piece piece;
         walk().next(piece);
         ptx::cluster_sync();
-        Reduction::add_up(destination.output, top(piece), left_edge(piece), rank());
+        Reduction::add_up(destination, piece.slice / cluster_k, top(piece), left_edge(piece), rank());
         ptx::cluster_meet();  // no block may leave while another still reads its shared memory
     }
 };

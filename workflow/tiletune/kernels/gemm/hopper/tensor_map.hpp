@@ -42,36 +42,57 @@ struct OperandLoader {
     static constexpr bool k_major = KMajor;
     static constexpr int slab = 128 / sizeof(T), slab_bytes = Extent * 128, bytes = Depth / slab * slab_bytes;
 
-    CUtensorMap map;
-    int loaded_bytes, last_batch;
+    // The copy engine takes four times as long over a line that lies outside the matrix as over one inside. Such lines
+    // only feed sums that are dropped, so the last box is cut short, and those after it are left out.
+    CUtensorMap map, edge_map;
+    int extent, whole_lines, edge_lines, last_batch;
 
-    // Lines past the operand's last only feed sums that are dropped, so a short operand gets a short box.
     template <class Matrix>
     bool prepare(const Matrix& matrix) {
-        const int lines = KMajor && Sharers == 1 ? int(lesser<int64_t>(box_lines, matrix.lines)) : box_lines;
-        loaded_bytes = bytes / box_lines * lines;
+        extent = int(KMajor ? matrix.lines : matrix.length);
+        whole_lines = KMajor ? lesser(box_lines, extent) : box_lines;
+        edge_lines = KMajor ? extent % whole_lines : 0;
         last_batch = int(matrix.batches - 1);
-        return encode(map, matrix, slab, lines);
+        return encode(map, matrix, slab, whole_lines) && (!edge_lines || encode(edge_map, matrix, slab, edge_lines));
     }
 
-    TILETUNE_DEVICE void load(uint32_t tile, int batch, int first, int first_k, int share, uint16_t sharers,
-                              uint32_t barrier, bool read_once) const {
-        const int skipped = share * box_lines;
+    // One block's part in loading the tiles that start at the line `first`.
+    struct Share {
+        const CUtensorMap* map;
+        int first, skipped, inside;
+        int bytes;  // that all sharers send to each
+    };
+
+    TILETUNE_DEVICE Share share(int first, int rank) const {
+        const int inside = extent - first, skipped = rank * box_lines;
+        int lines = KMajor ? 0 : lesser(Extent, (greater(inside, 0) + 63) / 64 * 64);
 #pragma unroll
-        for (int k = 0; k < Depth; k += slab)
+        for (int box = 0; KMajor && box < Extent; box += box_lines)
+            lines += inside <= box ? 0 : inside - box <= edge_lines ? edge_lines : whole_lines;
+        const bool at_edge = KMajor && inside - skipped <= edge_lines;
+        return {at_edge ? &edge_map : &map, first, skipped, inside, bytes / Extent * lines};
+    }
+
+    TILETUNE_DEVICE static void load(const Share& share, uint32_t tile, int batch, int first_k, uint16_t sharers,
+                                     uint32_t barrier, bool read_once) {
+        const int first = share.first, skipped = share.skipped;
 #pragma unroll
-            for (int index = 0; index < Extent; index += KMajor ? Extent : 64) {
+        for (int index = 0; index < Extent; index += KMajor ? Extent : 64) {
+            if ((KMajor ? skipped : index) >= share.inside) break;
+#pragma unroll
+            for (int k = 0; k < Depth; k += slab) {
                 const uint32_t box = tile + k / slab * slab_bytes + (index + skipped) * 128;
                 const ptx::Corner from = Shuffled ? ptx::Corner{0, first + skipped, (first_k + k) / slab}
                                          : KMajor ? ptx::Corner{first_k + k, first + skipped, batch}
                                                   : ptx::Corner{first + index, first_k + k + skipped, batch};
                 if constexpr (Sharers > 1)
-                    ptx::multicast_box(box, map, from, barrier, sharers);
+                    ptx::multicast_box(box, *share.map, from, barrier, sharers);
                 else if (read_once)
-                    ptx::stream_box(box, map, from, barrier);
+                    ptx::stream_box(box, *share.map, from, barrier);
                 else
-                    ptx::load_box(box, map, from, barrier);
+                    ptx::load_box(box, *share.map, from, barrier);
             }
+        }
     }
 
     // The matrix that a piece of a batch reads, also if all share one.
