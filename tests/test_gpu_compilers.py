@@ -20,6 +20,7 @@ from support import (
     toolchain_or_skip,
 )
 from tiletune.bench.harness import build_harness
+from tiletune.build.binaries import compile_text
 from tiletune.build.codegen import instance_source, ops_source
 from tiletune.ops import BUILT_IN, OPS
 from tiletune.problem import DTYPE_BYTES, Variant
@@ -62,12 +63,45 @@ def test_every_amd_kernel_holds_its_matrix_instruction(architecture, tmp_path):
             assert re.search("global_load_(dwordx4|b128)", body), instance.name
 
 
-def test_a_usual_gfx942_kernel_stays_in_registers_and_reads_lds_widely(tmp_path):
-    tile = {"tile_m": 256, "tile_n": 128, "warp_m": 2, "warp_tile_m": 32, "warp_tile_n": 32}
-    instances = [tiled_instance(GEMM.variants[0], **tile)]
-    assembly = device_code(toolchain_or_skip("gfx942"), instances, tmp_path, "-S", "--cuda-device-only")
-    assert "ScratchSize: 0" in assembly
-    assert "ds_read_b128" in assembly
+@pytest.mark.parametrize("architecture", ["gfx942", "gfx950"])
+def test_the_main_loop_of_a_large_cdna_tile(architecture, tmp_path):
+    tile = {"tile_m": 256, "tile_n": 256, "warp_m": 2, "warp_tile_m": 32, "warp_tile_n": 32, "interleave": True}
+    instances = [
+        tiled_instance(Variant(GEMM.name, "bf16", layout), **tile, transpose=layout != "rcr")
+        for layout in ("rcr", "crr")
+    ]
+    assembly = device_code(toolchain_or_skip(architecture), instances, tmp_path, "-S", "--cuda-device-only")
+    assert re.findall(r"ScratchSize: (\d+)", assembly) == ["0", "0"]
+    blocks = re.split(r"^\.LBB.*|^\s*s_cbranch.*", assembly, flags=re.MULTILINE)
+    loops = [block for block in blocks if "v_mfma" in block and "global_load" in block]
+    assert len(loops) == len(instances)
+    for loop in loops:
+        assert set(re.findall(r"global_load\w+|ds_read\w+|v_accvgpr\w+", loop)) == {
+            "global_load_dwordx4",
+            "ds_read_b128",
+        }
+        assert set(re.findall(r"v_mfma\w+ (\w)", loop)) == {"a"}
+        order = "".join(name[0] for name in re.findall(r"global_load|v_mfma", loop))
+        assert order.count("gv") == order.count("g") == 8
+
+
+@pytest.mark.parametrize(
+    ("target", "family", "axes", "threads", "shared_bytes", "occupancy"),
+    [
+        ("gfx942", "tiled", {"tile_m": 128, "tile_n": 128, "warp_m": 2}, 256, 32768, 2),
+        ("sm_90", "hopper", {"tile_m": 128, "tile_n": 256, "tile_k": 64}, 384, 4 * (49152 + 16) + 32768, 1),
+    ],
+)
+def test_each_instance_s_resources_are_recorded(target, family, axes, threads, shared_bytes, occupancy, tmp_path):
+    toolchain, variant = toolchain_or_skip(target), GEMM.variants[0]
+    fitting = GEMM.families[family].instance(variant, tiled_instance(variant).parameters | axes)
+    spilling = tiled_instance(variant, tile_m=256, tile_n=128, warp_n=1)
+    source = "\n".join(instance_source(instance, toolchain.target) for instance in (fitting, spilling))
+    found = compile_text(toolchain, source, tmp_path / "kernels.o")
+    expected = {"spilled_bytes": 0, "scratch_bytes": 0, "shared_bytes": shared_bytes, "occupancy": occupancy}
+    assert {key: found[fitting.name][key] for key in expected} == expected
+    assert axes["tile_m"] * axes["tile_n"] / threads < found[fitting.name]["registers"] <= 256
+    assert found[spilling.name]["spilled_bytes"] > 0
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,11 @@ families:
       stages: [1, 2, 3, 4]
       split_k: [1, 2, 4, 8, 32]
       group_m: [1, 8]
+      transpose: [false, true]
+      interleave: [false, true]
+      by_die: [false, true]
+    constraints:
+      dies_matter_at_full_speed: not by_die or vector * element_bytes == 16
   hopper:
     weight: 9
     axes:

@@ -78,21 +78,18 @@ class _Section:
         axes, name = self._section["axes"], self.family.name
         if not axes:
             return np.zeros(0, dtype=np.intp)
-        feasible = np.ones([*map(len, axes.values())], dtype=bool)
-        left = feasible.size
-        self.account.append(f"{name}: {left} combinations")
-        mesh = dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij", sparse=True), strict=True))
+        # An axis that no check has read yet keeps the length 1.
+        feasible, size = np.ones([1] * len(axes), dtype=bool), math.prod(map(len, axes.values()))
+        self.account.append(f"{name}: {(left := size)} combinations")
+        # The first axes are innermost, since most rules read them and NumPy is slow over short inner loops.
+        mesh = dict(zip(reversed(axes), np.meshgrid(*reversed(axes.values()), indexing="ij", sparse=True), strict=True))
         for check, truth in self._checks(mesh, with_constraints=True):
-            feasible &= truth
-            before, left = left, int(np.count_nonzero(feasible))
+            feasible = feasible if np.all(truth) else feasible & truth
+            before, left = left, int(np.count_nonzero(feasible)) * (size // feasible.size)
             self.account.append(f"{name}: {check} rejects {before - left}, leaving {left}")
             if before and not left:
                 self.emptied = f"{check} rejects the last {before} of the {name} family"
-        if axes == all_axes:
-            return np.flatnonzero(feasible)
-        places = (np.searchsorted(all_axes[axis], values) for axis, values in axes.items())
-        levels = [place[found] for place, found in zip(places, np.nonzero(feasible), strict=True)]
-        return np.ravel_multi_index(levels, [*map(len, all_axes.values())])
+        return _positions(feasible, axes, all_axes)
 
     def _checks(self, points: Json, with_constraints: bool) -> Iterator[tuple[str, Any]]:
         for name, rule in self.family.rules.items():
@@ -109,6 +106,22 @@ class _Section:
                 raise InputError(
                     f"{self._file}: families.{self.family.name}, the constraint {name[:80]!r}: {error}"
                 ) from None
+
+
+def _positions(feasible: Any, axes: dict[str, list[Any]], all_axes: dict[str, list[Any]]) -> Any:
+    """In order. Along an axis where `feasible` has the length 1, it holds for every value."""
+    found = np.flatnonzero(feasible)
+    read, unread = np.zeros(len(found), dtype=np.intp), np.zeros(1, dtype=np.intp)
+    stride = math.prod(map(len, all_axes.values()))
+    for name, length in zip(axes, reversed(feasible.shape), strict=True):
+        stride //= len(all_axes[name])
+        offsets = np.searchsorted(all_axes[name], axes[name]) * stride
+        if length == 1:
+            unread = np.add.outer(offsets, unread).ravel()
+        else:
+            found, levels = np.divmod(found, length)
+            read += offsets[levels]
+    return np.sort(np.add.outer(read, unread), axis=None)
 
 
 def enumerate_variant(space: Json, variant: Variant, target: Target) -> tuple[list[Pool], list[str]]:

@@ -115,6 +115,7 @@ class Target:
     wave_size: int
     thread_registers: int
     workgroup_registers: int
+    shared_banks: int = 32  # of four bytes
     simds: int = 4  # in a compute unit
     dies: int = 1  # that each have a cache of their own, and get workgroups in turn
     isa: str = ""
@@ -184,7 +185,8 @@ _GPUS = (
     _cdna(  "gfx90a",  _mfma(1 / 4, has_float8=False),   64 * KIB, 110,   8 * MIB,  192e12, 1.64e12),
     _cdna(  "gfx942",  _mfma(1 / 8),                     64 * KIB, 304, 256 * MIB, 1307e12, 6.00e12, dies=8,
             fnuz=True),
-    _cdna(  "gfx950",  _mfma(1 / 16),                   160 * KIB, 256, 256 * MIB, 2517e12, 8.00e12, dies=8),
+    _cdna(  "gfx950",  _mfma(1 / 16),                   160 * KIB, 256, 256 * MIB, 2517e12, 8.00e12, dies=8,
+            shared_banks=64),
     _rdna(  "gfx1100", _wave32("WmmaGfx11", 1 / 2),      64 * KIB,  96,  96 * MIB,  123e12, 0.96e12),
     _rdna(  "gfx1201", _wave32("WmmaGfx12", 1 / 4, 16),  64 * KIB,  64,  64 * MIB,  195e12, 0.64e12),
     _nvidia("sm_80",   _wave32("MmaSync", 1 / 16),      163 * KIB, 108,  40 * MIB,  312e12, 2.04e12, isa="80",

@@ -50,6 +50,14 @@ struct Tiles {
     }
 };
 
+// A GPU of several dies deals workgroups out to them in turn. This gives each die a run of neighbouring tiles instead,
+// which share operands in its own cache.
+template <int Dies>
+TILETUNE_DEVICE unsigned place_by_die(unsigned block, unsigned blocks) {
+    if (Dies == 1 || block >= blocks) return block;
+    return block % Dies * (blocks / Dies) + lesser(block % Dies, blocks % Dies) + block / Dies;
+}
+
 // Each tile, times each slice of k or each matrix of a batch.
 template <class Cut, int MaxSlices, bool Batched>
 struct Schedule {

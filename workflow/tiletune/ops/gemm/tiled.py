@@ -39,9 +39,24 @@ def deep_pipeline_needs_async_copy(p: Points, target: Target, variant: Variant) 
     return (p.stages <= 2) | (target.async_copy & (p.vector * DTYPE_BYTES[variant.dtype] >= 4))
 
 
+def transpose_needs_wide_loads_across_k(p: Points, target: Target, variant: Variant) -> Any:
+    """A target with asynchronous copies transposes as it reads shared memory."""
+    useful = variant.layout[:2] != "rc" and not target.async_copy
+    return ~p.transpose | (useful & (p.vector * DTYPE_BYTES[variant.dtype] == 16))
+
+
+def interleave_needs_mfma_and_wide_loads(p: Points, target: Target, variant: Variant) -> Any:
+    has_mfma = target.matrix_unit(variant.dtype).trait == "Mfma"
+    return ~p.interleave | (has_mfma & (p.stages == 2) & (p.vector * DTYPE_BYTES[variant.dtype] == 16))
+
+
+def by_die_needs_dies(p: Points, target: Target, _: Variant) -> Any:
+    return ~p.by_die | (target.dies > 1)
+
+
 def shared_memory(p: Points, target: Target, variant: Variant) -> Any:
-    a_lines = p.tile_m if variant.layout[0] == "r" else p.tile_k
-    b_lines = p.tile_n if variant.layout[1] == "c" else p.tile_k
+    a_lines = p.tile_m if variant.layout[0] == "r" else np.where(p.transpose, p.tile_m, p.tile_k)
+    b_lines = p.tile_n if variant.layout[1] == "c" else np.where(p.transpose, p.tile_n, p.tile_k)
     padding = (p.lds == "padded") * (a_lines + b_lines) * 16
     stage = (p.tile_m + p.tile_n) * p.tile_k * DTYPE_BYTES[variant.dtype] + padding
     band = p.warp_m * p.warp_tile_m * (p.tile_n + 4) * 4
@@ -121,6 +136,7 @@ def family(form: model.Form) -> Family:
             Axis("stages", 2),
             Axis("split_k", 1),
             Axis("group_m", 8),
+            *(Axis(name, False, choices=(False, True)) for name in ("transpose", "interleave", "by_die")),
         ),
         shape="{tile_m}x{tile_n}x{tile_k}_{warp_m}x{warp_n}_{warp_tile_m}x{warp_tile_n}x{warp_tile_k}",
         runs_on=lambda target: True,
@@ -132,6 +148,9 @@ def family(form: model.Form) -> Family:
             deep_pipeline_needs_async_copy,
             shared_memory,
             registers,
+            transpose_needs_wide_loads_across_k,
+            interleave_needs_mfma_and_wide_loads,
+            by_die_needs_dies,
         ),
         estimate=partial(estimate, form),
         tiling=tiling,

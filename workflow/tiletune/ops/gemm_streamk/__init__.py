@@ -17,4 +17,4 @@ class GemmStreamK(Gemm):
     def adapted(self, family: Family) -> Family:
         resident = [Axis("blocks_per_cu", 1, choices=(1, 2, 3, 4))] if family.name == "tiled" else []
         axes = (*family.axes, *resident, Axis("peers", 4, choices=(1, 2, 3, 4, 6, 8, 16, 32, 64)))
-        return replace(family, axes=axes).fixing("split_k", "cluster_k", "pingpong")
+        return replace(family, axes=axes).fixing("split_k", "cluster_k", "pingpong", "by_die")

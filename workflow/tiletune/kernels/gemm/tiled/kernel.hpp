@@ -12,6 +12,7 @@
 #include "gemm/tiled/direct_copy.hpp"
 #include "gemm/tiled/shared_tile.hpp"
 #include "gemm/tiled/tile_copy.hpp"
+#include "gemm/tiled/transposing_copy.hpp"
 #include "matrix.hpp"
 
 namespace tiletune::gemm::tiled {
@@ -54,9 +55,11 @@ public:
 
     TILETUNE_DEVICE void run() const {
         platform::join_stream();
-        auto walk = work_.walk(block_number(), blocks_);
+        auto walk = work_.walk(place_by_die<Config::dies>(block_number(), blocks_), blocks_);
         for (Piece piece; walk.next(piece);) {
             Sums sums = {};
+#pragma unroll
+            for (auto& band : sums) place(band);
             accumulate(piece, sums);
             const auto part = [&](int i) -> auto& { return sums[i / repeats_n][i % repeats_n]; };
             if (!streams || handover_.settle(piece, part, [] { __syncthreads(); })) store(piece, sums);
@@ -75,12 +78,16 @@ private:
     static constexpr bool async = stages > 1 && platform::has_async_copy<Config::vector * sizeof(T)>;
 
     using Sums = typename Instruction::Accumulator[repeats_m][repeats_n];
-    using TileA = SharedTile<T, tile_m, tile_k, Problem::a_k_major, Config::lds>;
-    using TileB = SharedTile<T, tile_n, tile_k, Problem::b_k_major, Config::lds>;
+    using TileA = SharedTile<T, tile_m, tile_k, Problem::a_k_major || Config::transpose, Config::lds>;
+    using TileB = SharedTile<T, tile_n, tile_k, Problem::b_k_major || Config::transpose, Config::lds>;
     static constexpr int stage_elements = TileA::elements + (Problem::shuffled ? 0 : TileB::elements);
-    using CopyA = TileCopy<T, TileA, threads, Config::vector, async>;
+
+    template <class Tile, bool KMajor>
+    using Copy = std::conditional_t<Tile::k_major == KMajor, TileCopy<T, Tile, threads, Config::vector, async>,
+                                    TransposingCopy<T, Tile, threads>>;
+    using CopyA = Copy<TileA, Problem::a_k_major>;
     using CopyB = std::conditional_t<Problem::shuffled, DirectCopy<T, Instruction, tile_k, repeats_n>,
-                                     TileCopy<T, TileB, threads, Config::vector, async>>;
+                                     Copy<TileB, Problem::b_k_major>>;
 
     // Sums leave through shared memory a band of rows at a time, so that D is written in whole lines.
     static constexpr int band_rows = Config::warp_m * Instruction::m, band_pitch = tile_n + 4;
@@ -120,6 +127,11 @@ private:
     }
     static TILETUNE_DEVICE TileB tile_b(int stage) { return {tile_a(stage).data + TileA::elements}; }
 
+    static TILETUNE_DEVICE void place(typename Instruction::Accumulator (&band)[repeats_n]) {
+#pragma unroll
+        for (auto& sums : band) platform::place_sums<tile_m * tile_n / threads>(sums);
+    }
+
     TILETUNE_DEVICE void accumulate(const Piece& piece, Sums& sums) const {
         const int64_t first_k = int64_t(piece.first_step) * tile_k;
         CopyA copy_a(a_.of_batch(piece.batch), top(piece), first_k);
@@ -134,7 +146,33 @@ private:
         copy_a.finish(tile_a(0));
         copy_b.finish(tile_b(0));
 
-        // Loads run `lead` steps ahead of the products. Turns before step 0 only fill the pipeline.
+        if constexpr (Config::interleave)
+            interleaved_steps(piece, copy_a, copy_b, sums);
+        else
+            pipelined_steps(piece, copy_a, copy_b, sums);
+    }
+
+    // A loop without branches, in which the compiler can deal the loads out among the first half of the products.
+    static TILETUNE_DEVICE void interleaved_steps(const Piece& piece, CopyA& copy_a, CopyB& copy_b, Sums& sums) {
+        constexpr int loads = ceil_div((tile_m + tile_n) * tile_k, threads * Config::vector);
+        constexpr int products = repeats_m * repeats_n * tile_k / Instruction::k;
+        int stage = 0;
+#pragma unroll 1
+        for (int step = 1; step < piece.steps; ++step, stage ^= 1) {
+            __syncthreads();
+            copy_a.start_next(tile_a(stage ^ 1));
+            copy_b.start_next(tile_b(stage ^ 1));
+            multiply(tile_a(stage), tile_b(stage), copy_b, sums);
+            platform::interleave<loads, greater(1, products / loads / 2)>();
+            copy_a.finish(tile_a(stage ^ 1));
+            copy_b.finish(tile_b(stage ^ 1));
+        }
+        __syncthreads();
+        multiply(tile_a(stage), tile_b(stage), copy_b, sums);
+    }
+
+    // Loads run `lead` steps ahead of the products. Turns before step 0 only fill the pipeline.
+    static TILETUNE_DEVICE void pipelined_steps(const Piece& piece, CopyA& copy_a, CopyB& copy_b, Sums& sums) {
         constexpr int lead = stages == 1 ? 1 : stages - 1;
         int filling = 1 % stages, draining = 0;
 #pragma unroll 1
@@ -182,7 +220,7 @@ private:
         }
     }
 
-    TILETUNE_DEVICE void store(const Piece& piece, const Sums& sums) const {
+    TILETUNE_DEVICE void store(const Piece& piece, Sums& sums) const {
         using Run = Pack<float, Instruction::run>;
         float* band = reinterpret_cast<float*>(platform::shared_memory());
         const auto& destination = destination_.of(piece);
@@ -190,6 +228,7 @@ private:
 #pragma unroll
         for (int i = 0; i < repeats_m; ++i) {
             __syncthreads();
+            place(sums[i]);
 #pragma unroll
             for (int j = 0; j < repeats_n; ++j)
 #pragma unroll

@@ -18,10 +18,10 @@ struct SharedTile {
 
     T* data;
 
-    // Swizzling permutes a line's 16-byte chunks, so that eight lines in a row cover all banks.
+    // Swizzling permutes a line's 16-byte chunks, so that the same chunk of neighbouring lines covers all banks.
     TILETUNE_DEVICE T* in_line(unsigned line, unsigned offset) const {
-        constexpr int span = power_of_two_in(length / chunk, 8);
-        if constexpr (Layout == Lds::swizzled) offset ^= line / (8 / span) % span * chunk;
+        constexpr int across = TILETUNE_SHARED_BANKS / 4, span = power_of_two_in(length / chunk, across);
+        if constexpr (Layout == Lds::swizzled) offset ^= line / (across / span) % span * chunk;
         return data + line * pitch + offset;
     }
 

@@ -39,6 +39,26 @@ TILETUNE_DEVICE void commit_copies() {}
 template <int Pending>
 TILETUNE_DEVICE void wait_for_copies() {}
 
+// Has the compiler order the code before it as one global load, then `Products` matrix instructions, `Loads` times.
+template <int Loads, int Products>
+TILETUNE_DEVICE void interleave() {
+    constexpr int matrix_instructions = 1 << 3, global_loads = 1 << 5;
+#pragma unroll
+    for (int load = 0; load < Loads; ++load) {
+        __builtin_amdgcn_sched_group_barrier(global_loads, 1, 0);
+        __builtin_amdgcn_sched_group_barrier(matrix_instructions, Products, 0);
+    }
+}
+
+// CDNA has a second file of registers for sums. Where `Count` of them crowd the first, this says before and after the
+// main loop that they lie in the second. A recent compiler would move them back and forth within the loop.
+template <int Count, class Accumulator>
+TILETUNE_DEVICE void place_sums([[maybe_unused]] Accumulator& sums) {
+#if defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
+    if constexpr (Count > 128 && Count <= 256) asm volatile("" : "+a"(sums));
+#endif
+}
+
 // Between looks at a flag that another workgroup sets.
 TILETUNE_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
 

@@ -79,6 +79,13 @@ TILETUNE_DEVICE void admit_next_kernel() {
     if constexpr (kernels_overlap) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 }
 
+// Copies are asynchronous here, so they need no place among the products.
+template <int Loads, int Products>
+TILETUNE_DEVICE void interleave() = delete;
+
+template <int Count, class Accumulator>
+TILETUNE_DEVICE void place_sums(Accumulator&) {}
+
 TILETUNE_DEVICE void join_stream() {
     wait_for_earlier_kernels();
     admit_next_kernel();

@@ -31,6 +31,7 @@ auto max(A a, B b) {
 
 inline void __syncthreads() { emulator::Workgroup::current->barrier(); }
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+inline void __builtin_amdgcn_sched_group_barrier(int, int, int) {}
 inline void __builtin_amdgcn_s_sleep(int) { emulator::Grid::current->sleep(); }
 
 template <class Integer>
