@@ -1,12 +1,19 @@
 """Which row serves a problem. The shipped dispatcher is generated from these tables, and chooses alike."""
 
+import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
 
 from tiletune.abi import STEP_CODES
 from tiletune.library.logic import Row
 from tiletune.matching.table import DEFAULT_DISTANCE, Entry, Table
 from tiletune.ops import OPS, tiling_of
+from tiletune.ops.tiling import Tiling
 from tiletune.problem import Instance, Problem
 from tiletune.targets import Target
 
@@ -14,6 +21,7 @@ KEY = ("m", "n", "k", "batch", "alignment", "beta_zero", "epilogue")  # as in ke
 
 _REST = ("batch", "beta_zero", "epilogue")
 _MOST_RIVALS = 12  # as in kernels/dispatch/catalog.hpp
+_MOST_WEIGHED = 64  # tilings, and rows, in choosing them
 
 
 def key_of(problem: Problem) -> dict[str, int]:
@@ -31,7 +39,7 @@ class Selector:
         self._exact = {row.problem: row for row in self.rows}
         self._tilings = {kernel: tiling_of(kernel, target) for kernel in {row.kernel for row in self.rows}}
         self.table = self._by_alignment()
-        self.rivals = self._most_successful()
+        self.rivals = self._most_useful()
 
     def choose(self, problem: Problem, supports: Callable[[Instance], bool], seed: int = 0) -> Row | None:
         """None leaves the problem to the general kernel."""
@@ -75,11 +83,35 @@ class Selector:
         nested = Table(_REST, "Manhattan", rests, replaceable=False) if len(places) > 1 else None
         return Entry(sizes, places[0], OPS[row.problem.op].flops(row.problem) / row.time_us, nested)
 
-    def _most_successful(self) -> list[Row]:
-        """A row for each of the tilings that win most often."""
+    def _most_useful(self) -> list[Row]:
+        """A row for each of the tilings that between them cost least around the tuned shapes."""
         wins = Counter(row.kernel for row in self.rows)
         first_rows = {row.kernel: row for row in reversed(self.rows)}
-        by_tiling: dict[object, Row] = {}
+        by_tiling: dict[Tiling, Row] = {}
         for kernel, _ in wins.most_common():
             by_tiling.setdefault(self._tilings[kernel], first_rows[kernel])
-        return list(by_tiling.values())[:_MOST_RIVALS]
+        tilings = list(by_tiling)[:_MOST_WEIGHED]
+        if len(tilings) <= _MOST_RIVALS:
+            return list(by_tiling.values())
+        problems = [row.problem for row in self.rows[:: -(-len(self.rows) // _MOST_WEIGHED)]]
+        costs = np.log([[_costs_around(tiling, problem) for problem in problems] for tiling in tilings])
+        chosen, least = list[int](), costs.max(axis=0)
+        while len(chosen) < _MOST_RIVALS:
+            totals = np.minimum(costs, least).sum(axis=(1, 2))
+            totals[chosen] = np.inf
+            chosen.append(int(totals.round(6).argmin()))  # ties must break alike on every host
+            least = np.minimum(least, costs[chosen[-1]])
+        return [by_tiling[tilings[place]] for place in chosen]
+
+
+@lru_cache(4 * _MOST_WEIGHED**2)
+def _costs_around(tiling: Tiling, problem: Problem) -> list[float]:
+    return list(map(tiling.cost, _around(problem)))
+
+
+@lru_cache(4 * _MOST_WEIGHED)
+def _around(problem: Problem) -> list[Problem]:
+    factors = itertools.product((0.4, 0.6, 0.8, 1.3, 1.7, 2.3), (0.6, 1, 1.6))
+    return [
+        replace(problem, m=math.ceil(problem.m * taller), n=math.ceil(problem.n * wider)) for taller, wider in factors
+    ]

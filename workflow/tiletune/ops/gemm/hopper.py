@@ -48,7 +48,7 @@ def cluster_size(p: Points, _: Target, __: Variant) -> Any:
 
 
 def cluster_k_stands_alone(p: Points, _: Target, __: Variant) -> Any:
-    return (p.cluster_k == 1) | ((_cluster(p) == p.cluster_k) & ~p.pingpong)
+    return (p.cluster_k == 1) | ((_cluster(p) == p.cluster_k) & (p.split_k == 1) & ~p.pingpong)
 
 
 def pingpong_needs_two_consumers(p: Points, _: Target, __: Variant) -> Any:
@@ -75,6 +75,11 @@ def _rereads(p: Points) -> Any:
     return np.maximum(1, (64 + p.tile_n) / (2 * p.tile_n))
 
 
+def _load_share(sharers: Any) -> Any:
+    """What a line costs each of the blocks that it is multicast to. Two save a third, and not half."""
+    return (1 + 2 / sharers) / 3
+
+
 def _busy_units(p: Points, target: Target) -> Any:
     """Large clusters leave about a tenth of the compute units idle."""
     return np.where(_cluster(p) > 2, target.compute_units * 10 // 11, target.compute_units)
@@ -97,12 +102,12 @@ def estimate(form: model.Form, p: Points, target: Target, problem: Problem) -> A
         units=_busy_units(p, target),
         block_flops=2 * depth * p.tile_m * p.tile_n * _rereads(p),
         block_load_bytes=depth * (rows + columns) * size,
-        block_cache_bytes=depth * (rows / p.cluster_n + columns / p.cluster_m) * size,
+        block_cache_bytes=depth * (rows * _load_share(p.cluster_n) + columns * _load_share(p.cluster_m)) * size,
         block_store_bytes=rows * columns * share.tiles * np.where(by_lanes, 8, 2)
         + p.tile_m * p.tile_n * share.handovers * 4,
         workspace_slices=p.split_k,
     )
-    return np.where((p.cluster_k == 1) | (steps >= p.cluster_k * p.split_k), seconds, np.inf)
+    return np.where(steps >= p.cluster_k, seconds, np.inf)
 
 
 def _piece(p: Points) -> tuple[Any, Any]:
@@ -112,6 +117,7 @@ def _piece(p: Points) -> tuple[Any, Any]:
 
 
 def tiling(p: Points, target: Target, variant: Variant) -> Tiling:
+    lines = p.tile_m * _load_share(p.cluster_n) + p.tile_n * _load_share(p.cluster_m)
     return model.tiling(
         target,
         variant.dtype,
@@ -120,8 +126,9 @@ def tiling(p: Points, target: Target, variant: Variant) -> Tiling:
         slices=p.split_k * p.cluster_k * model.peers(p),
         slots=_busy_units(p, target) // (p.cluster_m * p.cluster_n),
         product_penalty=_rereads(p),
-        load_penalty=1,
+        load_penalty=lines / (p.tile_m + p.tile_n),
         through_workspace=p.split_k > 1,
+        clustered=_cluster(p) > 1,
     )
 
 

@@ -13,6 +13,9 @@ from tiletune.targets import Target
 CACHE_SPEEDUP = 2.0  # over main memory
 UNIT_SPEEDUP = 1.5  # of one compute unit, over its even share of the cache
 MAX_WORKSPACE_BYTES = 256 << 20  # as in kernels/gemm/output.hpp
+# Fitted to the times of 66 Hopper kernels on 165 random shapes, and rounded.
+_SLOWER_LOADS, _SLOWER_STORES = 1.1, 2.7  # than products, each against its peak
+_MEETING_SECONDS = 5e-7  # of a cluster's blocks, or with a second kernel
 
 
 class Form(Protocol):
@@ -82,7 +85,9 @@ def seconds(
     block = np.maximum(block_flops / flop_rate, loading) + block_store_bytes / unit_rate
     main = np.maximum(ceil_div(blocks, units) * block, form.least_bytes(problem) / target.peak_bandwidth)
     partial_bytes = np.where(workspace_slices > 1, 4.0 * problem.m * problem.n * workspace_slices, 0)
-    second_pass = np.where(workspace_slices > 1, LAUNCH_SECONDS + partial_bytes / target.peak_bandwidth, 0)
+    second_pass = np.where(
+        workspace_slices > 1, _MEETING_SECONDS + _SLOWER_STORES * partial_bytes / target.peak_bandwidth, 0
+    )
     return np.where(partial_bytes < MAX_WORKSPACE_BYTES, LAUNCH_SECONDS + main + second_pass, np.inf)
 
 
@@ -97,6 +102,7 @@ def tiling(
     product_penalty: float,
     load_penalty: float,
     through_workspace: bool,
+    clustered: Any = False,
 ) -> Tiling:
     """`seconds` in the closed form that a dispatcher can afford. A piece is one block's tile, or a cluster's."""
     flop_rate, unit_rate = _unit_rates(target, dtype)
@@ -106,8 +112,8 @@ def tiling(
         *piece,
         slices,
         slots,
-        step_us=1e6 * piece[2] * np.maximum(products * product_penalty, loads * load_penalty),
-        piece_us=1e6 * rows * columns * DTYPE_BYTES[output_type(dtype)] / unit_rate,
-        output_us=1e6 * 4 / target.peak_bandwidth * through_workspace,
-        fixed_us=1e6 * LAUNCH_SECONDS * (1 + through_workspace),
+        step_us=1e6 * piece[2] * np.maximum(products * product_penalty, loads * load_penalty * _SLOWER_LOADS),
+        piece_us=1e6 * _SLOWER_STORES * rows * columns * DTYPE_BYTES[output_type(dtype)] / unit_rate,
+        output_us=1e6 * _SLOWER_STORES * 4 / target.peak_bandwidth * through_workspace,
+        fixed_us=1e6 * (LAUNCH_SECONDS + _MEETING_SECONDS * (1 * clustered + through_workspace)),
     )

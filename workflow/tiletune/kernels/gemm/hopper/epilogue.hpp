@@ -157,9 +157,8 @@ struct ClusterSum {
         }
     }
 
-    template <class Destination>
-    static TILETUNE_DEVICE void add_up(const Destination& destination, int slice, int top, int left, int rank) {
-        const auto& output = destination.output;
+    template <class Output>
+    static TILETUNE_DEVICE void add_up(const Output& output, int top, int left, int rank) {
         const int first_row = Swapped ? left : top, first_column = Swapped ? top : left;
         const unsigned inside = lesser(rows, int(output.d.lines) - first_row) * columns;
         const uint32_t tile = platform::shared_address(platform::shared_memory());
@@ -174,7 +173,7 @@ struct ClusterSum {
                 const Pack<float, 4> part = ptx::load_from_block(tile + (row * pitch + column) * 4, block);
                 for (int i = 0; i < 4; ++i) total.at[i] += part.at[i];
             }
-            destination.store(slice, first_row + row, first_column + column, total);
+            output.store(first_row + row, first_column + column, total);
         }
     }
 };

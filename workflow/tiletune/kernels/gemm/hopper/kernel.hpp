@@ -21,9 +21,9 @@ struct Kernel {
     static constexpr int tile_m = Config::tile_m, tile_n = Config::tile_n, tile_k = Config::tile_k;
     static constexpr int cluster_m = Config::cluster_m, cluster_n = Config::cluster_n, cluster_k = Config::cluster_k;
     static constexpr int cluster = cluster_m * cluster_n * cluster_k;
-    static_assert(cluster_k == 1 || (cluster == cluster_k && !Config::pingpong));
+    static_assert(cluster_k == 1 || (cluster == cluster_k && Config::split_k == 1 && !Config::pingpong));
 
-    static constexpr bool swap = Config::swap, streams = Config::peers > 0;
+    static constexpr bool swap = Config::swap, multicasts = cluster_m * cluster_n > 1, streams = Config::peers > 0;
     static_assert(!streams || !Config::pingpong);
 
     // Ping-pong consumers take tiles in turn, so one stores while the other multiplies. Others share each tile.
@@ -75,7 +75,7 @@ struct Kernel {
         }
         ring.initialise(4 * groups_per_tile);
         __syncthreads();
-        if constexpr (cluster_m * cluster_n > 1) ptx::cluster_meet();
+        if constexpr (multicasts) ptx::cluster_meet();
 
         if (warp >= consumer_threads / 32) {
             if constexpr (trade_registers) ptx::shrink_registers<40>();
@@ -104,15 +104,12 @@ private:
         return platform::shared_address(platform::shared_memory()) + stage * stage_bytes;
     }
 
-    // A cluster that splits k takes one tile, and its blocks neighbouring slices of it.
+    // A cluster that splits k takes one tile, and each of its blocks one slice of it.
     TILETUNE_DEVICE auto walk() const {
-        if constexpr (cluster_k > 1) {
-            const unsigned place = blockIdx.x / cluster, tiles = work.tiles.count();
-            const unsigned part = Config::split_k > 1 ? place / tiles : 0;
-            return work.walk(place + (part * (cluster_k - 1) + rank()) * tiles, work.pieces);
-        } else {
+        if constexpr (cluster_k > 1)
+            return work.walk(blockIdx.x / cluster + rank() * work.tiles.count(), work.pieces);
+        else
             return work.walk(blockIdx.x / cluster, gridDim.x / cluster);
-        }
     }
 
     TILETUNE_DEVICE void produce(Ring ring) const {
@@ -141,9 +138,10 @@ private:
                 const uint32_t stage = stage_address(ring.stage());
                 const uint32_t barrier = ring.begin_fill(rows.bytes + columns.bytes);
                 const int k = (piece.first_step + step) * tile_k;
-                Left::load(rows, stage, left.batch_for(piece.batch), k, same_row, barrier, piece.lone_column);
-                Right::load(columns, stage + Left::bytes, right.batch_for(piece.batch), k, same_column, barrier,
-                            piece.lone_row);
+                Left::template load<multicasts>(rows, stage, left.batch_for(piece.batch), k, same_row, barrier,
+                                                piece.lone_column);
+                Right::template load<multicasts>(columns, stage + Left::bytes, right.batch_for(piece.batch), k,
+                                                 same_column, barrier, piece.lone_row);
             }
         }
         // Only now, since the next kernel's blocks would otherwise sit on the compute units that are idle.
@@ -218,7 +216,7 @@ private:
         Piece piece;
         walk().next(piece);
         ptx::cluster_sync();
-        Reduction::add_up(destination, piece.slice / cluster_k, top(piece), left_edge(piece), rank());
+        Reduction::add_up(destination.output, top(piece), left_edge(piece), rank());
         ptx::cluster_meet();  // no block may leave while another still reads its shared memory
     }
 };

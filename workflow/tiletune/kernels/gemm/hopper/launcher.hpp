@@ -21,8 +21,8 @@ public:
                                                                                                             << 39;
         };
         return Problem::fits(args) && is_mappable(p.a) && is_mappable(p.b) && is_mappable(p.d) &&
-               (Config::cluster_k == 1 || ceil_div(p.k, K::tile_k) >= Config::cluster_k * Config::split_k) &&
-               K::Work::can_count(p) && workspace_is_modest<Gemm>(args);
+               ceil_div(p.k, K::tile_k) >= Config::cluster_k && K::Work::can_count(p) &&
+               workspace_is_modest<Gemm>(args);
     }
 
     Gemm(const tiletune_args& args, Scratch& scratch) : Gemm(Problem(args), scratch) {}
@@ -31,8 +31,7 @@ public:
         if (!platform::allow_shared_memory<kernel<Config>>(K::shared_bytes)) return false;
         const int resident = resident_clusters();
         if (resident == 0) return false;
-        clusters_ = Config::cluster_k > 1 ? parameters_.work.tiles.count() * Config::split_k
-                                          : parameters_.work.spread(resident);
+        clusters_ = Config::cluster_k > 1 ? parameters_.work.tiles.count() : parameters_.work.spread(resident);
         const bool operands = Config::swap
                                   ? parameters_.left.prepare(b_.aligned) && parameters_.right.prepare(a_.aligned)
                                   : parameters_.left.prepare(a_.aligned) && parameters_.right.prepare(b_.aligned);
@@ -70,7 +69,7 @@ private:
                 {},
                 {},
                 work,
-                {p, work.slices / Config::cluster_k, scratch},
+                {p, work.slices, scratch},
                 {K::streams ? most_blocks : 0, scratch},
                 {p.scales[0], p.scales[1]},
                 bulk_store};

@@ -73,12 +73,14 @@ struct OperandLoader {
         return {at_edge ? &edge_map : &map, first, skipped, inside, bytes / Extent * lines};
     }
 
+    // Only in a cluster can a block's whole share lie outside.
+    template <bool Clustered>
     TILETUNE_DEVICE static void load(const Share& share, uint32_t tile, int batch, int first_k, uint16_t sharers,
                                      uint32_t barrier, bool read_once) {
         const int first = share.first, skipped = share.skipped;
 #pragma unroll
         for (int index = 0; index < Extent; index += KMajor ? Extent : 64) {
-            if ((KMajor ? skipped : index) >= share.inside) break;
+            if ((Clustered || index > 0) && (KMajor ? skipped : index) >= share.inside) break;
 #pragma unroll
             for (int k = 0; k < Depth; k += slab) {
                 const uint32_t box = tile + k / slab * slab_bytes + (index + skipped) * 128;
