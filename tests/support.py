@@ -20,7 +20,7 @@ from tiletune.abi import STEP_CODES
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import BATCH, build_alone, build_module, compile_text
+from tiletune.build.binaries import build_alone, build_module, compile_text
 from tiletune.build.codegen import instance_source
 from tiletune.build.command import CompileError
 from tiletune.build.toolchain import find_toolchain, locate_compiler
@@ -40,6 +40,7 @@ from tiletune.targets.host import default_target
 from tiletune.validate import start_run
 
 FIXTURES = Path(__file__).parent / "fixtures"
+BATCH = 8
 GEMM = OPS["gemm_universal"]
 AMD_ARCHITECTURES = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 

@@ -1,5 +1,6 @@
 """Builds what a worker needs beside the candidates: the harness, the references and the vendor's launchers."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,16 +39,20 @@ def build_harness(toolchain: Toolchain, store: Store) -> Harness:
         return str(module if module.exists() else build_module(toolchain, source, module))
 
     target = toolchain.target
+    sources = {library: ops_source("vendor", target, library=library) for library in target.platform.vendor_libraries}
+    with ThreadPoolExecutor() as pool:  # every other compiler waits for this job
+        own = pool.submit(stored_module, _harness_source(toolchain))
+        others = {library: pool.submit(stored_module, source) for library, source in sources.items()}
     try:
-        module = stored_module(_harness_source(toolchain))
+        module = own.result()
     except CompileError as error:
         raise InputError(
             f"{toolchain.compiler} cannot build for {target.name}. Check its version and flags:\n{error}"
         ) from None
     vendors, missing = {}, {}
-    for library in target.platform.vendor_libraries:
+    for library, built in others.items():
         try:
-            vendors[library] = stored_module(ops_source("vendor", target, library=library))
+            vendors[library] = built.result()
         except CompileError as error:
             missing[library] = str(error).partition("\n")[0].rpartition("error: ")[2]
     return Harness(target.name, module, toolchain.library_folders, vendors, missing)

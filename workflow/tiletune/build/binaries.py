@@ -19,8 +19,8 @@ from tiletune.problem import Instance
 from tiletune.run import Run
 from tiletune.store import OK, Binary
 
-# Parsing the GPU headers costs about as much as two kernels, so kernels share a compiler call.
-BATCH = 8
+# Parsing the GPU headers costs about as much as four kernels, so kernels share a compiler call.
+BATCH = 24
 
 
 def build_module(toolchain: Toolchain, source: str, module: Path, timeout: float | None = None) -> Path:
@@ -57,7 +57,7 @@ def compile_shard(run: Run, picks: list[Json], sources: dict[str, str], last_try
     deferred: dict[str, str] = {}
     for _, group in itertools.groupby(sorted(missing, key=run.build_of), key=run.build_of):
         family = list(group)
-        size = BATCH if family_of(family[0]).origin == OURS else 1  # CK's take a minute and a gigabyte each
+        size = BATCH if family_of(family[0]).origin == OURS else 1  # CK's take half a minute and a gigabyte each
         for first in range(0, len(family), size):
             deferred |= _compile_batch(run, family[first : first + size], sources)
     if deferred and not last_try:
@@ -76,9 +76,9 @@ def _compile_batch(run: Run, batch: list[Instance], sources: dict[str, str]) -> 
     build = run.build_of(batch[0])
     module = f"modules/{digest([instance.name for instance in batch])}.so"
     source = "\n".join(Path(sources[instance.name]).read_text(encoding="utf-8") for instance in batch)
-    timeout = run.settings["compile"]["timeout_s"]
+    toolchain, timeout = run.toolchain_for(batch[0]).for_screening(), run.settings["compile"]["timeout_s"]
     try:
-        resources = _build_module(run.toolchain_for(batch[0]), source, run.store.folder(build) / module, timeout)
+        resources = _build_module(toolchain, source, run.store.folder(build) / module, timeout)
     except (CompileError, CompilerKilledError) as error:
         if len(batch) > 1:  # one bad kernel must not fail its neighbours, and fewer need less memory
             half = len(batch) // 2

@@ -36,6 +36,10 @@ class Toolchain:
             return self
         return replace(self, extra_flags=[*self.extra_flags, *checkout["flags"]], foreign_headers=checkout["headers"])
 
+    def for_screening(self) -> "Toolchain":
+        """A graph's time does not depend on the host code, and optimising that takes a fifth of the compiler's."""
+        return replace(self, extra_flags=[*self.extra_flags, *self.target.platform.screen_flags])
+
     @property
     def flags(self) -> list[str]:
         target = self.target

@@ -31,6 +31,7 @@ class Platform:
     vendor_libraries: tuple[str, ...]  # in order of preference
     driver_version_file: str | None
     clock_tool: str | None  # the program that pins its clocks
+    screen_flags: tuple[str, ...] = ()  # for modules that never ship. They must leave the device code as it is.
     usage_flags: tuple[str, ...] = ()  # with which the compiler tells what `read_usage` reads
     read_usage: Callable[[str], dict[str, Usage]] = lambda _: {}
     reserved_shared_bytes: int = 0  # the driver's, for each workgroup
@@ -63,13 +64,14 @@ NVIDIA = Platform(
     program="nvcc",
     root_variables=("CUDA_PATH", "CUDA_HOME"),
     default_root="/usr/local/cuda",
-    flags=("-x", "cu", "-O3", "-Xcompiler=-fPIC,-fvisibility=hidden", "-gencode=arch=compute_{isa},code=sm_{isa}"),
+    flags=("-x", "cu", "-Xcompiler=-O3,-fPIC,-fvisibility=hidden", "-gencode=arch=compute_{isa},code=sm_{isa}"),
     headers=("nvidia",),
     runtime="cudart",
     link_flags=("-lcudart_static", "-ldl", "-lrt", "-pthread", "-Wl,--exclude-libs,ALL"),
     vendor_libraries=("cublasLt",),
     driver_version_file="/sys/module/nvidia/version",
     clock_tool=None,
+    screen_flags=("-Xcompiler=-O0",),
     usage_flags=("--resource-usage",),
     read_usage=read_ptxas,
     reserved_shared_bytes=KIB,
