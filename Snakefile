@@ -25,5 +25,13 @@ rule daily:
         rules.codegen.input if plan.sources_only else [*rules.benchmark.input, *rules.merge.input, *rules.report.input],
 
 
+onstart:
+    terminal.begin()
+
+
 onsuccess:
-    conclude(map(Path, dict.fromkeys(for_run(SUMMARY))), since=workflow.start_time.timestamp())
+    terminal.conclude(for_run(SUMMARY))
+
+
+onerror:
+    terminal.close()

@@ -15,6 +15,7 @@ import numpy as np
 from tiletune.config import Config
 from tiletune.history import Record
 from tiletune.ops import OPS
+from tiletune.search.candidates import find_candidates
 from tiletune.search.sample import sample_round
 from tiletune.space.enumeration import enumerate_pools, enumerate_variant
 from tiletune.space.reading import read_space
@@ -64,7 +65,7 @@ def one_round() -> None:
     run = start_run("benchmark", TARGET, Config(overrides=config).for_target(TARGET))
     (pool,) = enumerate_pools(run.settings["spaces"], run.problems, TARGET)
     rng, keys = np.random.default_rng(0), [problem.key for problem in run.problems]
-    times = pool.estimates(TARGET, run.problems) * rng.lognormal(0, 0.1, (len(pool), 1))
+    times = find_candidates(run, pool, {}).estimates * rng.lognormal(0, 0.1, (len(pool), 1))
     rows = rng.choice(len(pool), 8000, replace=False)
     records = (Record(pool.instance(row), times_us=dict(zip(keys, times[row].tolist(), strict=True))) for row in rows)
     history, start = {record.instance.name: record for record in records}, time.perf_counter()

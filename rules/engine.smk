@@ -12,6 +12,7 @@ if package_parent.is_dir():
     sys.path.insert(0, str(package_parent))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(package_parent), os.environ.get("PYTHONPATH")]))
 
+from tiletune.cli.terminal import Terminal
 from tiletune.job import ENGINE_VARIABLE, errors_as_messages
 from tiletune.paths import library_link
 from tiletune.plan import Plan, package_digest
@@ -32,8 +33,6 @@ os.environ[ENGINE_VARIABLE] = str(os.getpid())
 if workflow.is_main_process:
     with errors_as_messages():
         plan = Plan.make(workflow.config_settings.configfiles, workflow.config_settings.config, executor_is_remote())
-    for notice in plan.notices:
-        print(f"tiletune: {notice}", file=sys.stderr)
     # Jobs get the plan in place of the user's words, which the executor would paste into a shell command.
     workflow.config_settings.config_args = [f"plan={plan.bequest()}"]
     workflow.config_settings.configfiles = []
@@ -68,6 +67,10 @@ def benchmark_resources():
 
 def is_starting_jobs():
     return workflow.is_main_process and workflow.execution_settings and not workflow.output_settings.dryrun
+
+
+terminal = Terminal(plan, workflow, is_starting_jobs)
+terminal.open()
 
 
 # These are input functions because they need the graph, which does not exist while files are parsed.

@@ -1,6 +1,8 @@
 # Sums the run up.
 
-from tiletune.report.terminal import conclude
+
+def for_snakemake_report(file, title):
+    return report(f"{RUN}/{file}", category="{run} on {target}", labels={"content": title})
 
 
 rule report:
@@ -11,13 +13,21 @@ rule report:
 rule report_target:
     input:
         run=VALIDATED,
+        history=HISTORY,
+        incumbents=INCUMBENTS,
+        allocation=ALLOCATION,
+        chosen=CHOSEN,
         compiles=lambda wildcards: compile_jobs(wildcards.target, run=wildcards.run),
         screens=all_screens,
         final=FINAL,
         merged=MERGED,
     output:
+        for_snakemake_report("report.html", "The whole report"),
+        for_snakemake_report("figures/roofline.svg", "Roofline"),
+        for_snakemake_report("figures/returns.svg", "Best found against budget spent"),
+        for_snakemake_report("figures/trend.svg", "Trend over runs"),
+        RUN + "/summary.md",
         summary=SUMMARY,
-        page=RUN + "/report.html",
     log:
         LOGS + "/report.log",
     localrule: True

@@ -3,7 +3,7 @@
 
 rule sample:
     input:
-        for_run(RUN + "/chosen_instances.json"),
+        for_run(CHOSEN),
 
 
 rule sample_round:
@@ -31,7 +31,7 @@ rule sample_manifest:
         run=VALIDATED,
         samples=expand(SAMPLE, round=range(plan.rounds), allow_missing=True),
     output:
-        RUN + "/chosen_instances.json",
+        CHOSEN,
     log:
         LOGS + "/sample.log",
     localrule: True

@@ -1,17 +1,24 @@
 from pathlib import Path
 
-from tiletune.files import read_json, write_json, write_text
+from tiletune.files import read_json
+from tiletune.history import load_history
 from tiletune.job import job
-from tiletune.report.summary import as_html, summarise
-from tiletune.report.time_spent import time_spent
+from tiletune.library.logic import Logic
+from tiletune.report.findings import Findings
+from tiletune.report.pages import write_report
 from tiletune.run import Run
 
 with job(snakemake.log[0]):
-    run = Run.load(snakemake.input.run)
-    compiles, screens = (
-        [read_json(path) for path in paths] for paths in (snakemake.input.compiles, snakemake.input.screens)
+    files = snakemake.input
+    findings = Findings(
+        Run.load(files.run),
+        load_history(files.history)[0],
+        Logic.read(Path(files.incumbents)),
+        allocation=read_json(files.allocation),
+        chosen=read_json(files.chosen),
+        compiles=list(map(read_json, files.compiles)),
+        screens=list(map(read_json, files.screens)),
+        final=read_json(files.final),
+        merged=read_json(files.merged),
     )
-    final, merged = read_json(snakemake.input.final), read_json(snakemake.input.merged)
-    summary = summarise(run, compiles, screens, final, merged, time_spent(Path(snakemake.log[0]).parent))
-    write_json(snakemake.output.summary, summary)
-    write_text(snakemake.output.page, as_html(summary))
+    write_report(findings, Path(snakemake.output.summary).parent)

@@ -43,7 +43,11 @@ def sabotaged(folder, target, groups, shapes, **benchmark):
     for old, new in [
         ('#include "matrix.hpp"', '#include "matrix.hpp"\n#include "sabotage.hpp"'),
         ("    plan.run();", "Plan mine = plan; if (sabotage<Plan::fault>(mine)) mine.run();"),
-        ("private:", "static constexpr int fault = Config::group_m; bool unlucky = false;"),
+        ("private:", ""),
+        (
+            "static constexpr int stages =",
+            "bool unlucky = false; static constexpr int fault = Config::group_m, stages =",
+        ),
         ("bool prepare() {", "bool prepare() { sabotage_on_host<fault>(*this);"),
         ("if (stages == 1) __syncthreads();", "if (stages == 1 && fault != 6) __syncthreads();"),
     ]:

@@ -57,7 +57,7 @@ def product(a, b):
         ((128, 128, 256), 1, ODD),
         ((20, 10, 24), 0, SMALL),
         ((20, 10, 64), 0, LARGE),  # not the nearest row, but splitting k fills the device better
-        ((100, 200, 200), 0, LARGE),
+        ((120, 136, 248), 0, LARGE),
         ((16, 16, 33), 0, ODD),  # the nearer row's kernel needs aligned lines
         ((1, 1, 8), 0, SMALL),
     ],

@@ -112,5 +112,7 @@ def test_a_result_s_clocks_and_protocol_reach_the_table(project):
     run = new_run("emu-gfx942")
     result = Result("kernel", run.problems[0].key, "ok", 1.0, sensors={"clock_mhz": 1980}, protocol="cold-graph-2")
     screen = {"instances": [{"name": "kernel", "op": "gemm_streamk"}], "results": [asdict(result)]}
+    screen["resources"] = {"kernel": {"registers": 96}}
     (row,) = csv.DictReader(measurements(run, [screen]).to_csv().splitlines())
     assert (row["clock_mhz"], row["temperature_c"], row["protocol"]) == ("1980", "", "cold-graph-2")
+    assert (row["registers"], row["spilled_bytes"]) == ("96", "")

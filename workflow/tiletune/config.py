@@ -123,7 +123,7 @@ class Config:
             "skipped": skipped,
             "coverage": coverage,
             "compiler": self.compiler(target),
-            "checkouts": self._checkouts(spaces),
+            "checkouts": self.checkouts(spaces),
             "compile": {"timeout_s": self.values["compile"]["timeout_s"]},
             "benchmark": self.policy(target).to_json(),
             **{key: self.values[key] for key in _PASSED_ON if key in self.values},
@@ -156,7 +156,7 @@ class Config:
         caps = {resource: most for resource, most in stated.items() if most != "all"}
         return Needs(on_cluster, {**cluster, "benchmark": nodes}, memory_mb, self.values["retries"], caps)
 
-    def _checkouts(self, spaces: Json) -> Json:
+    def checkouts(self, spaces: Json) -> Json:
         stated, blocks = self.values[CK], spaces.get(PLAIN_OP, {}).get("ck_blocks_per_cu", 1)
         if "path" not in stated:
             return {}

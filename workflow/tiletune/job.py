@@ -20,14 +20,24 @@ from tiletune.processes import run_after
 
 ENGINE_VARIABLE = "TILETUNE_ENGINE"  # the process that schedules jobs on this host
 TIMES_FOLDER = "times"  # beside the logs
+MESSAGE_MARK = "tiletune: "
+
+_NO_BUGS = (InputError, MachineError, OSError)
+
+
+def clear_line() -> None:
+    """The progress bar may be on it."""
+    if sys.stderr.isatty():
+        print("\r\033[K", end="", file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
 def errors_as_messages() -> Iterator[None]:
     try:
         yield
-    except (InputError, MachineError, OSError) as error:
-        print(f"tiletune: {error}", file=sys.stderr)
+    except _NO_BUGS as error:
+        clear_line()
+        print(f"{MESSAGE_MARK}{error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
 
 
@@ -64,8 +74,8 @@ def _output_to(log: str) -> Iterator[None]:
         os.dup2(file.fileno(), 2)
     try:
         yield
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        print(f"{MESSAGE_MARK}{error}" if isinstance(error, _NO_BUGS) else traceback.format_exc(), file=sys.stderr)
         raise
     finally:
         with contextlib.suppress(OSError):  # the disk may be full

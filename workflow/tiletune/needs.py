@@ -54,6 +54,13 @@ class Needs:
         gpus = max(1, sum(map(visible_gpus, map(find_target, targets))))
         return {**self.caps, "gpu": min(gpus, self.caps.get("gpu", gpus)), "mem_mb": _memory_mb() * 4 // 5}
 
+    def at_once(self, target: str, cores: int) -> tuple[int, int]:
+        """The compilers and the GPUs that a run has at work, on this host if it has the GPU, and else on one."""
+        limits = self.limits([target])
+        by_memory = limits["mem_mb"] // self.compiler_mb if "mem_mb" in limits else cores
+        compilers = max(1, min(cores, by_memory, limits.get("compilers", cores)))
+        return compilers, 0 if find_target(target).emulated else limits.get("gpu", 1)
+
     def _resources(self, nodes: Json, memory_mb: int) -> Json:
         if not self.on_cluster:
             return {"mem_mb": memory_mb}

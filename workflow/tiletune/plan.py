@@ -12,6 +12,7 @@ from tiletune.build.toolchain import find_toolchain, missing_compiler
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.files import Json, digest
+from tiletune.forecast import Forecast, forecast, pace_of
 from tiletune.locks import lock
 from tiletune.needs import Needs
 from tiletune.ops import OPS, family_of
@@ -22,6 +23,7 @@ from tiletune.shards import Shards, usual_rounds
 from tiletune.store import Store
 from tiletune.targets import find_target
 from tiletune.targets.host import visible_gpus
+from tiletune.words import counted, duration
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,19 @@ class Plan:
     def shards(self, target: str) -> Shards:
         return Shards(self.budgets[target], self.rounds, find_target(target).emulated)
 
+    def forecast(self, target: str, instances: int, cores: int, foreign: int = 0) -> Forecast:
+        problems, pace = len(self.settings[target]["problems"]), pace_of(find_target(target))
+        return forecast(pace, instances, problems, *self.needs.at_once(target, cores), foreign)
+
+    def outlook(self, target: str, instances: int, cores: int, foreign: int = 0) -> str:
+        compilers, gpus = self.needs.at_once(target, cores)
+        work = f"{counted(instances, 'instance')} on {counted(len(self.settings[target]['problems']), 'problem')}"
+        means = f"{counted(gpus, 'GPU')} and " * bool(gpus) + counted(compilers, "compiler")
+        return (
+            f"{work} in about {duration(sum(self.forecast(target, instances, cores, foreign)))}, at the pace of "
+            f"{pace_of(find_target(target)).origin}, with {means} in {compilers * self.needs.compiler_mb / 1e3:.1f} GB."
+        )
+
     def stages_to_redo(self, target: str) -> set[str]:
         """Benchmarks are done again by a run that starts afresh, and takes no stored time."""
         redo = self.settings[target]["redo"] if self.settings else []
@@ -97,5 +112,6 @@ class Plan:
 
 def package_digest() -> str:
     """An edit to the package must start a run afresh. The store then spares all work that is still valid."""
-    sources = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".j2", ".h", ".hpp", ".hip", ".cpp"))
+    suffixes = (".py", ".j2", ".h", ".hpp", ".hip", ".cpp", ".css", ".js")
+    sources = sorted(path for path in PACKAGE.rglob("*") if path.suffix in suffixes)
     return digest([path.read_text(encoding="utf-8") for path in sources])

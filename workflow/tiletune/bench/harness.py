@@ -39,7 +39,7 @@ def build_harness(toolchain: Toolchain, store: Store) -> Harness:
         return str(module if module.exists() else build_module(toolchain, source, module))
 
     target = toolchain.target
-    sources = {library: ops_source("vendor", target, library=library) for library in target.platform.vendor_libraries}
+    sources = {name: ops_source("vendor", target, library=name) for name, _ in target.platform.vendor_libraries}
     with ThreadPoolExecutor() as pool:  # every other compiler waits for this job
         own = pool.submit(stored_module, _harness_source(toolchain))
         others = {library: pool.submit(stored_module, source) for library, source in sources.items()}

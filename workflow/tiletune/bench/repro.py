@@ -16,7 +16,7 @@ from tiletune.build.binaries import build_module
 from tiletune.build.codegen import instance_source
 from tiletune.files import write_text
 from tiletune.library.parts import recipe_of, with_headers
-from tiletune.ops import OPS, case_of, family_of, served
+from tiletune.ops import case_of, probes_of, served
 from tiletune.ops.cases import Case
 from tiletune.problem import Instance, Problem
 from tiletune.run import Run
@@ -53,7 +53,7 @@ def _steps(
     stored = [result for build in run.store.builds() for result in run.store.results(build, kernel.name)]
     for trial in dict.fromkeys(_trial_of(result) for result in stored if result.trial):
         yield "stored failure", trial.case, _repeat(supervisor, trial, candidate)
-    for case in [*OPS[kernel.op].probes(kernel.variant, run.target), *family_of(kernel).probes(kernel, run.target)]:
+    for case in probes_of(kernel, run.target):
         supervisor.load(case)
         yield "probe", case, supervisor.verify(candidate)
 

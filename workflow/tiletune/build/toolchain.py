@@ -15,6 +15,7 @@ from tiletune.files import Json, scratch_name
 from tiletune.paths import KERNELS
 from tiletune.targets import Target
 
+BINUTILS = ("nm", "objcopy")
 _LINKER = "g++"
 _NM = ("nm", "--target=elf64-little")  # or it loads every linker plugin, which takes twenty times as long
 _BORROWED = re.compile("__|hip|roc|cu")  # from the GPU runtime, a vendor library or a sanitizer
@@ -121,8 +122,8 @@ def missing_compiler(target: Target) -> InputError:
     platform = target.platform
     hints = [*(f"set {variable}" for variable in platform.root_variables[:1]), "put it on PATH"]
     return InputError(
-        f"{target.name} needs {platform.program}, which was not found. Install it and {', '.join(hints)}, "
-        f"or name it in the config as compilers.{platform.compiler}.path."
+        f"{target.name} needs {platform.program}, which was not found. Install {platform.package}. "
+        f"Then {', '.join(hints)}, or name it in the config as compilers.{platform.compiler}.path."
     )
 
 

@@ -1,27 +1,41 @@
 """All commands."""
 
+from collections.abc import Callable
+from typing import Annotated
+
 import typer
 
-from tiletune.cli import export, library, merge, run, search, select, store, tuning
+from tiletune import __version__
+from tiletune.cli import export, library, merge, plan, run, search, select, setup, store, tuning
 
-app = typer.Typer(
-    help="Tunes GPU kernels into a verified library.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run.run)
-app.command()(tuning.init)
-app.command()(tuning.doctor)
-app.command()(tuning.shapes)
-app.command("enumerate")(tuning.enumerate_instances)
-app.command()(search.sample)
-app.command()(search.replay)
-app.command()(library.compare)
-app.command()(library.overrides)
-app.command()(library.rollback)
-app.command()(merge.merge)
-app.command()(select.select)
-app.command()(export.export)
-app.command()(store.repro)
-app.command()(store.trim)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tiletune {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Tunes GPU kernels into a verified library.
+
+    Example: tiletune run daily --cores 8 --config shapes=shapes.csv
+    """
+
+
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Start": (setup.init, setup.doctor, setup.self_test, tuning.shapes, plan.plan, run.run),
+    "Use a library": (library.compare, select.select, library.overrides, merge.merge, library.rollback),
+    "Look into a search": (tuning.enumerate_instances, search.sample, search.replay, store.repro, export.export),
+    "Tidy up": (store.trim,),
+}
+_PASSES_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+for panel, commands in _PANELS.items():
+    for command in commands:
+        name = "enumerate" if command is tuning.enumerate_instances else None
+        app.command(name, rich_help_panel=panel, context_settings=_PASSES_ON if command is run.run else {})(command)

@@ -16,7 +16,10 @@ _MEASUREMENTS = "measurements.csv"
 def export(
     results: Annotated[Path | None, typer.Argument(help="results/<run>/<target>. By default the latest.")] = None,
 ) -> None:
-    """Print a run's times with CK Tile Engine's CSV columns: tiletune export results/2026-01-05/gfx942"""
+    """Print a run's times with CK Tile Engine's CSV columns.
+
+    Example: tiletune export results/2026-01-05/gfx942
+    """
     found = [results / _MEASUREMENTS] if results else Path("results").glob(f"*/*/{_MEASUREMENTS}")
     latest = max(filter(Path.is_file, found), key=lambda path: path.stat().st_mtime, default=None)
     if latest is None:

@@ -1,7 +1,5 @@
 """The commands that work on a tuned library."""
 
-import contextlib
-import io
 import statistics
 import warnings
 from pathlib import Path
@@ -15,7 +13,7 @@ from tiletune.bench.compare import compare as compare_library
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
 from tiletune.build.toolchain import find_toolchain
-from tiletune.cli.output import say, say_device, shape_columns, shape_of, write_row
+from tiletune.cli.output import quiet_compilers, say, say_device, shape_columns, shape_of, write_row
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.formats.overrides import BLAS_OPS, override_lines
@@ -38,15 +36,18 @@ def _default_library() -> Path:
 
 
 def compare(
-    shapes: Path,
+    shapes: Annotated[Path, typer.Argument(help="A shape file or a log.")],
     library: LibraryOption = None,
 ) -> None:
-    """Verify a library and time it against the vendor's: tiletune compare layers.csv --library library/sm_90"""
+    """Verify a library and time it against the vendor's.
+
+    Example: tiletune compare layers.csv --library library/sm_90
+    """
     config, library = Config(), library or _default_library()
     target = read_library(library).target  # first, since the shapes may name an op that it carries
     problems = read_workload([local_or_packaged(str(shapes))], config.assumed()).calls
     columns = shape_columns(problems)
-    with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
+    with quiet_compilers():
         toolchain = find_toolchain(target, config.compiler(target))
         harness = build_harness(toolchain, Store(config.values["store"], target.name))
 
@@ -84,7 +85,10 @@ def overrides(
     kernels: Annotated[bool, typer.Option("--kernels", help="List each kernel's solution index instead.")] = False,
     check: Annotated[Path | None, typer.Option(help="Read this file instead, as the library would.")] = None,
 ) -> None:
-    """Write a library's rows as a file to edit and name in TILETUNE_OVERRIDES: tiletune overrides > pins.csv"""
+    """Write a library's rows as a file to edit and name in TILETUNE_OVERRIDES.
+
+    Example: tiletune overrides > pins.csv
+    """
     library = library or _default_library()
     manifest = read_manifest(library)
     indices = {name: entry["solution_index"] for name, entry in manifest["kernels"].items()}
@@ -111,7 +115,10 @@ def rollback(
     library: LibraryOption = None,
     show: Annotated[bool, typer.Option("--list", help="List the merges instead.")] = False,
 ) -> None:
-    """Go back to the library that an earlier run left: tiletune rollback 2026-03-01"""
+    """Go back to the library that an earlier run left.
+
+    Example: tiletune rollback 2026-03-01
+    """
     versions = Versions(library or _default_library())
     history = versions.history()
     if not history["entries"]:

@@ -27,12 +27,15 @@ _TENSILE_WIDTH = 80  # as its own tools wrap lines, which keeps a diff small
 
 
 def merge(
-    base: Path,
-    new: Path,
+    base: Annotated[Path, typer.Argument(help="Its rows stay unless they are beaten.")],
+    new: Annotated[Path, typer.Argument(help="Of the same kind as BASE.")],
     output: Annotated[str, typer.Option("-o", "--output", help="The file or folder to write.")],
     force: Annotated[bool, typer.Option("--force", help="Take NEW's row even where it is slower.")] = False,
 ) -> None:
-    """Merge two logic files, libraries or folders, ours or Tensile's: tiletune merge old/ new/ -o merged/"""
+    """Merge two logic files, libraries or folders, ours or Tensile's.
+
+    Example: tiletune merge old/ new/ -o merged/
+    """
     for path in (base, new):
         if not path.exists():
             raise InputError(f"{path}: No such file or directory.")

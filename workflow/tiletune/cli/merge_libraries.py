@@ -1,7 +1,6 @@
 """`tiletune merge` for two library folders: links their verified objects, and compiles only the dispatcher."""
 
 import contextlib
-import io
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -9,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from tiletune.build.toolchain import find_toolchain, missing_compiler
+from tiletune.cli.output import quiet_compilers
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.files import scratch_name
@@ -59,7 +59,7 @@ def build_library(logic: Logic, donors: Sequence[Path], out: Path, resources: co
         raise missing_compiler(logic.target)
     parts = {kernel: part_from_libraries(kernel, donors) for kernel in logic.shipped_kernels()}
     folder = Versions(out).folder if is_current else Path(resources.enter_context(tempfile.TemporaryDirectory()))
-    with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
+    with quiet_compilers():
         version = write_version(toolchain, logic, parts, config.values["library"]["formats"], folder)
     return partial(Versions(out).publish, version, "merge") if is_current else partial(_replace, out.resolve(), version)
 

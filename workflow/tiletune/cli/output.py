@@ -1,6 +1,8 @@
 """What the commands print."""
 
+import contextlib
 import csv
+import io
 import sys
 from collections.abc import Collection, Iterable
 
@@ -12,6 +14,11 @@ SHAPE_COLUMNS = ("m", "n", "k", "batch", "dtype", "layout")
 
 def say(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def quiet_compilers() -> contextlib.AbstractContextManager[object]:
+    """Their command lines and messages are for a job's log."""
+    return contextlib.redirect_stdout(io.StringIO())
 
 
 def say_device(device: str, target: Target) -> None:

@@ -12,7 +12,13 @@ from tiletune.paths import WORKFLOW
 
 
 def run(context: typer.Context) -> None:
-    """Run the pipeline here, with Snakemake's arguments: tiletune run daily --cores 8 --config target=gfx942"""
+    """Run the pipeline here, with Snakemake's arguments.
+
+    The targets are daily and each stage, such as compile. -n is a dry run, -R STAGE forces a stage, -p shows every job,
+    and --profile slurm runs on a cluster. `snakemake --help` has the rest.
+
+    Example: tiletune run daily --cores 8 --config target=gfx942
+    """
     start_snakemake(context.args)
 
 

@@ -15,18 +15,21 @@ from tiletune.search.grid import Grid
 from tiletune.shards import REPLAY_ROUNDS
 
 Budget = Annotated[int, typer.Option(min=0, help="The number of rows to choose.")]
-Seed = Annotated[int, typer.Option(min=0)]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same rows.")]
 
 
 def sample(
-    table: Path,
+    table: Annotated[Path, typer.Argument(help="A CSV whose columns are axes.")],
     budget: Budget,
     seed: Seed = 0,
     tried: Annotated[
         list[Path] | None, typer.Option(help="Rows chosen before, to leave out and keep away from.")
     ] = None,
 ) -> None:
-    """Choose rows that fill a table's space: tiletune sample instances.csv --budget 250 --seed 1"""
+    """Choose rows that fill a table's space.
+
+    Example: tiletune sample instances.csv --budget 250 --seed 1
+    """
     found = read_axes_table(table, timed=False)
     grid = _grid(found)
     before = {levels for path in tried or [] for levels in _levels_in(found, grid, path, timed=False)}
@@ -38,13 +41,16 @@ def sample(
 
 
 def replay(
-    table: Path,
+    table: Annotated[Path, typer.Argument(help="A CSV whose columns are axes.")],
     budget: Budget,
     seed: Seed = 0,
-    rounds: Annotated[int, typer.Option(min=1, max=64)] = REPLAY_ROUNDS,
+    rounds: Annotated[int, typer.Option(min=1, max=64, help="It learns only between rounds.")] = REPLAY_ROUNDS,
     warm: Annotated[list[Path] | None, typer.Option(help="The same axes, timed elsewhere, for a warm start.")] = None,
 ) -> None:
-    """List the rows that the search evaluates, in order: tiletune replay times.csv --budget 100 --seed 1"""
+    """List the rows that the search evaluates, in order.
+
+    Example: tiletune replay times.csv --budget 100 --seed 1
+    """
     from tiletune.search import replay as search  # SciPy is slow to import
     from tiletune.search.model import Evidence
 

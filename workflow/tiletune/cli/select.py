@@ -30,7 +30,10 @@ def select(
     number: Annotated[int | None, typer.Option("--table", help="Which of a serialized library's tables.")] = None,
     seed: Annotated[int, typer.Option(envvar="TILETUNE_SEED", min=0, max=2**64 - 1, help="For Random.")] = 0,
 ) -> None:
-    """Add the row that serves each query, or -1: tiletune select logic.yaml sizes.csv --distance GridBased"""
+    """Add the row that serves each query, or -1.
+
+    Example: tiletune select logic.yaml sizes.csv --distance GridBased
+    """
     distance = None if distance is None else parse_distance(distance)
     path = table / LOGIC_FILE if table.is_dir() else table
     is_sheet = path.suffix.lower() not in ("", *SUFFIXES)

@@ -1,7 +1,5 @@
 """The commands that work on the store."""
 
-import contextlib
-import io
 import os
 import time
 from collections import Counter
@@ -15,7 +13,7 @@ from tiletune.bench.harness import build_harness
 from tiletune.bench.repro import rebuild, replay
 from tiletune.bench.supervisor import Supervisor
 from tiletune.build.command import CompileError
-from tiletune.cli.output import SHAPE_COLUMNS, say, say_device, shape_of, write_row
+from tiletune.cli.output import SHAPE_COLUMNS, quiet_compilers, say, say_device, shape_of, write_row
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.formats.workloads import read_shapes
@@ -38,7 +36,7 @@ def repro(
 ) -> None:
     """Rebuild, verify and time one kernel, and leave its source to read.
 
-    tiletune repro gemm_universal_fp16_rcr_tiled_64x64x32_2x2_16x16x16 --target gfx942
+    Example: tiletune repro gemm_universal_fp16_rcr_tiled_64x64x32_2x2_16x16x16 --target gfx942
     """
     kernel = kernel.strip()
     replayed = _run_for(kernel, target and find_target(target).name, run)
@@ -50,7 +48,7 @@ def repro(
     say(f"Source: {folder / 'kernel.hip'}")
     write_row(_REPRO_COLUMNS)
     try:
-        with contextlib.redirect_stdout(io.StringIO()):  # the compiler's command lines
+        with quiet_compilers():
             candidate = rebuild(replayed, instance, folder)
             harness = build_harness(replayed.toolchain, replayed.store)
     except CompileError as error:
@@ -90,7 +88,10 @@ def trim(
     store: Annotated[Path | None, typer.Option(help="By default the config's.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would go.")] = False,
 ) -> None:
-    """Remove old binaries that no library uses from the store: tiletune trim --days 30"""
+    """Remove old binaries that no library uses from the store.
+
+    Example: tiletune trim --days 30
+    """
     root = store or Config().values["store"]
     stores = [found for name in TARGETS if (found := Store(root, name)).root.is_dir()]
     if not stores:

@@ -1,4 +1,4 @@
-"""The commands that prepare a run."""
+"""The commands that list what a run is made of: its problems and its instances."""
 
 import signal
 import sys
@@ -9,55 +9,30 @@ from typing import Annotated
 import typer
 
 from tiletune import targets
-from tiletune.build.toolchain import find_toolchain, missing_compiler
 from tiletune.cli.output import say, shape_columns, shape_of, write_row
-from tiletune.config import CONFIG_FILE, Config
+from tiletune.config import Config
 from tiletune.errors import InputError, nearest_name
-from tiletune.files import write_text
 from tiletune.formats.op_folder import read_op_folder
 from tiletune.formats.shapes import Assumed
 from tiletune.formats.type_names import parse_dtype
 from tiletune.formats.workloads import read_workload
 from tiletune.ops import OPS, register
 from tiletune.ops.base import OURS
-from tiletune.paths import WORKFLOW, local_or_packaged
+from tiletune.paths import local_or_packaged
 from tiletune.problem import Variant
 from tiletune.space.enumeration import FIXED_BUT, enumerate_variant, why_missing
 from tiletune.space.reading import KERNELS, parse_space, read_space
-from tiletune.targets.host import default_target, installed_architectures
-
-
-def init() -> None:
-    """Write a starter config into this folder: tiletune init"""
-    if Path(CONFIG_FILE).exists():
-        raise InputError(f"{CONFIG_FILE} exists already, and was left as it is.")
-    write_text(CONFIG_FILE, (WORKFLOW / CONFIG_FILE).read_text(encoding="utf-8"))
-    say(f"Wrote {CONFIG_FILE}. Edit it, then: tiletune run daily")
-
-
-def doctor() -> None:
-    """Show the compilers and GPUs that were found, and what is missing: tiletune doctor"""
-    config = Config()
-    write_row(("item", "status", "detail"))
-    for target in {target.platform: target for target in targets.TARGETS.values()}.values():
-        toolchain = find_toolchain(target, config.compiler(target))
-        found = (
-            ("found", f"{toolchain.compiler}: {toolchain.version}")
-            if toolchain.compiler
-            else ("missing", missing_compiler(target))
-        )
-        write_row((target.platform.program, *found))
-    for architecture in installed_architectures():
-        write_row(("gpu", "found" if architecture in targets.TARGETS else "unsupported", architecture))
-    write_row(("default target", "found", default_target()))
 
 
 def shapes(
-    files: list[Path],
+    files: Annotated[list[Path], typer.Argument(help="Each is recognised by its content.")],
     dtype: Annotated[str | None, typer.Option(help="The type of shapes that state none.")] = None,
     layout: Annotated[str, typer.Option(help="The layout of shapes that state none.")] = "rcr",
 ) -> None:
-    """List the distinct problems in shape files, logs and other tools' files: tiletune shapes rocblas.log"""
+    """List the distinct problems in shape files, logs and other tools' files.
+
+    Example: tiletune shapes rocblas.log
+    """
     workload = read_workload(files, Assumed(dtype and parse_dtype(dtype), layout.lower()))
     problems = workload.calls
     for notice in workload.notices:
@@ -73,18 +48,18 @@ def shapes(
 
 
 def enumerate_instances(
-    space: Path,
-    op: Annotated[str, typer.Option()],
-    target: Annotated[str, typer.Option()],
-    dtype: Annotated[str, typer.Option()],
-    layout: Annotated[str, typer.Option()],
+    space: Annotated[Path, typer.Argument(help="A space file, a Tile Engine config, or an op's folder.")],
+    op: Annotated[str, typer.Option(help="Such as gemm_universal.")],
+    target: Annotated[str, typer.Option(help="Such as gfx942.")],
+    dtype: Annotated[str, typer.Option(help="Such as fp16.")],
+    layout: Annotated[str, typer.Option(help="Such as rcr.")],
     kernels: Annotated[str, typer.Option(help="Whose kernels: tiletune, ck or both.")] = OURS,
     explain: Annotated[bool, typer.Option("--explain", help="Also count what each rule rejects.")] = False,
     instance: Annotated[str | None, typer.Option(help="Only say why the instance of this name is missing.")] = None,
 ) -> None:
     """List the feasible instances of a space file, or of an op's folder.
 
-    tiletune enumerate space.yaml --op gemm_universal --target gfx942 --dtype fp16 --layout rcr
+    Example: tiletune enumerate space.yaml --op gemm_universal --target gfx942 --dtype fp16 --layout rcr
     """
     if space.is_dir():
         register((folder := read_op_folder(space)).op)

@@ -61,8 +61,12 @@ def winner(run: Run, field: dict[Instance, Row], incumbent: Row | None) -> Row:
     return field[(defender if defender and holds else best).kernel]
 
 
+def is_comparable(old: Row, new: Row) -> bool:
+    return card_of(old.device) == card_of(new.device) and old.protocol == new.protocol
+
+
 def has_regressed(old: Row, new: Row, loss: float) -> bool:
-    if card_of(old.device) != card_of(new.device) or old.protocol != new.protocol:
+    if not is_comparable(old, new):
         return False
     slowdown = new.time_us / old.time_us
     # The two times are from different days. If the vendor's has grown too, on the same driver, the card is throttling.

@@ -54,6 +54,10 @@ def family_of(instance: Instance) -> Family:
     return OPS[instance.op].families[instance.family]
 
 
+def probes_of(instance: Instance, target: Target) -> list[Case]:
+    return [*OPS[instance.op].probes(instance.variant, target), *family_of(instance).probes(instance, target)]
+
+
 def tiling_of(instance: Instance, target: Target) -> Tiling:
     tiling = family_of(instance).tiling(SimpleNamespace(**instance.parameters), target, instance.variant)
     return Tiling(*(np.asarray(value).item() for value in vars(tiling).values()))

@@ -63,6 +63,7 @@ class Family:
     estimate: Callable[[Points, Target, Problem], Any]
     tiling: Callable[[Points, Target, Variant], Tiling] = lambda *_: NEUTRAL
     probes: Callable[[Instance, Target], list[Case]] = lambda *_: []  # for one kernel, beyond its op's
+    instruction: tuple[str, ...] = ()  # the axes that choose its matrix instruction
     origin: str = OURS  # whose kernels they are. Those of others keep their names, and need their headers.
 
     @property

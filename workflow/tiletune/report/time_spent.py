@@ -24,8 +24,12 @@ def time_spent(logs: Path) -> Json:
 
 
 def _totals(jobs: list[Json]) -> Json:
-    cpu_seconds = sum(job["cpu_seconds"] for job in jobs)
-    return {"jobs": len(jobs), "seconds": round(_covered(jobs), 1), "cpu_seconds": round(cpu_seconds, 1)}
+    return {
+        "jobs": len(jobs),
+        "seconds": round(_covered(jobs), 1),
+        "job_seconds": round(sum(job["end"] - job["start"] for job in jobs), 1),
+        "cpu_seconds": round(sum(job["cpu_seconds"] for job in jobs), 1),
+    }
 
 
 def _covered(jobs_by_start: Iterable[Json]) -> float:

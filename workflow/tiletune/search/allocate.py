@@ -3,6 +3,7 @@
 import heapq
 import math
 import statistics
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -38,6 +39,7 @@ def split(total: int, weights: Sequence[float], limits: Sequence[int]) -> list[i
 
 def allocate(run: Run, pools: list[Pool], history: History) -> Json:
     new = {pool: int(find_candidates(run, pool, history).new.sum()) for pool in pools}
+    stored = {pool: sum(pool.row_of(record.instance) is not None for record in history.values()) for pool in pools}
     weights, caps, shares = run.settings["weights"], run.settings["max_instances"], dict[Pool, int]()
     by_op = _grouped(pools, lambda pool: pool.variant.op)
     limits = [
@@ -53,16 +55,27 @@ def allocate(run: Run, pools: list[Pool], history: History) -> Json:
         ):
             parts = split(share, [pool.weight for pool in members], [new[pool] for pool in members])
             shares.update(zip(members, parts, strict=True))
+    by_share = Counter(pool.variant.op for pool, share in shares.items() for _ in range(share))
+    listed = Counter(pick["instance"]["op"] for pick in run.settings.get("instances", []))
     return {
         "budget": run.settings["budget"],
         "weights": run.settings["weights"],
-        "ops": {
-            op: sum(share for pool, share in shares.items() if pool.variant.op == op) for op in run.settings["weights"]
-        },
+        "ops": {op: (listed or by_share)[op] for op in weights},
         "pools": [
-            {**pool.variant._asdict(), "family": pool.family.name, "new": new[pool], "share": shares[pool]}
+            {**pool.variant._asdict(), "family": pool.family.name, "feasible": len(pool), "stored": stored[pool]}
+            | {"new": new[pool], "share": shares[pool]}
             for pool in pools
         ],
+    }
+
+
+def counts_by_op(allocation: Json) -> dict[str, Json]:
+    """Of the feasible instances, how many have stored results, how many lack some, and how many the run tries."""
+    return {
+        op: {key: sum(pool[key] for pool in pools) for key in ("feasible", "stored", "new")}
+        | {"planned": allocation["ops"][op]}
+        for op in allocation["ops"]
+        if (pools := [pool for pool in allocation["pools"] if pool["op"] == op])
     }
 
 

@@ -22,13 +22,14 @@ class Platform:
 
     compiler: str  # its key under `compilers` in the config
     program: str
+    package: str  # what to install for it
     root_variables: tuple[str, ...]
     default_root: str | None
     flags: tuple[str, ...]  # formatted with the target
     headers: tuple[str, ...]  # folders of kernels/platform, in search order
     runtime: str | None  # the library that loaded kernels call into
     link_flags: tuple[str, ...]  # for a shipped library
-    vendor_libraries: tuple[str, ...]  # in order of preference
+    vendor_libraries: tuple[tuple[str, str], ...]  # each with its header, in order of preference
     driver_version_file: str | None
     clock_tool: str | None  # the program that pins its clocks
     screen_flags: tuple[str, ...] = ()  # for modules that never ship. They must leave the device code as it is.
@@ -47,13 +48,14 @@ class Platform:
 AMD = Platform(
     compiler="hipcc",
     program="hipcc",
+    package="AMD's ROCm SDK, whose package is `rocm` or `amdrocm-core-sdk`",
     root_variables=("ROCM_PATH",),
     default_root="/opt/rocm",
     flags=("-x", "hip", "-O3", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "--offload-arch={architecture}"),
     headers=("amd",),
     runtime="amdhip64",
     link_flags=("-lamdhip64",),
-    vendor_libraries=("hipblaslt", "rocblas"),
+    vendor_libraries=(("hipblaslt", "hipblaslt/hipblaslt.h"), ("rocblas", "rocblas/rocblas.h")),
     driver_version_file="/sys/module/amdgpu/version",
     clock_tool="amd-smi",
     usage_flags=("-Rpass-analysis=kernel-resource-usage",),
@@ -62,13 +64,14 @@ AMD = Platform(
 NVIDIA = Platform(
     compiler="nvcc",
     program="nvcc",
+    package="the CUDA Toolkit, 12.5 or newer",
     root_variables=("CUDA_PATH", "CUDA_HOME"),
     default_root="/usr/local/cuda",
     flags=("-x", "cu", "-Xcompiler=-O3,-fPIC,-fvisibility=hidden", "-gencode=arch=compute_{isa},code=sm_{isa}"),
     headers=("nvidia",),
     runtime="cudart",
     link_flags=("-lcudart_static", "-ldl", "-lrt", "-pthread", "-Wl,--exclude-libs,ALL"),
-    vendor_libraries=("cublasLt",),
+    vendor_libraries=(("cublasLt", "cublasLt.h"),),
     driver_version_file="/sys/module/nvidia/version",
     clock_tool=None,
     screen_flags=("-Xcompiler=-O0",),
@@ -79,6 +82,7 @@ NVIDIA = Platform(
 EMULATOR = Platform(
     compiler="cxx",
     program="g++",
+    package="your distribution's g++ or gcc-c++",
     root_variables=(),
     default_root=None,
     flags=(

@@ -154,4 +154,5 @@ def family(form: model.Form) -> Family:
         ),
         estimate=partial(estimate, form),
         tiling=tiling,
+        instruction=tuple(f"warp_tile_{dimension}" for dimension in "mnk"),
     )

@@ -1,0 +1,92 @@
+"""How far a run has come, in instances, and how long it still needs."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from tiletune.files import read_json
+from tiletune.forecast import Forecast
+from tiletune.plan import Plan
+from tiletune.words import duration
+
+_SWEEP = {"benchmark_shard": "screened", "compile_shard": "compiled"}
+_ENDING = {
+    "benchmark_finalists": "building the finalists",
+    "benchmark_final": "timing the finalists",
+    "merge_target": "building the library",
+    "report_target": "writing the report",
+}
+_TRUST_IN_FORECAST = 0.1  # it weighs as much as having watched this share of the sweep
+
+
+class Job(NamedTuple):
+    rule: str
+    target: str
+
+
+class Progress:
+    """A stage's shards are equal in size, so its finished jobs tell the instances."""
+
+    def __init__(self, plan: Plan, jobs: Mapping[int, Job], cores: int) -> None:
+        self._plan, self._cores = plan, cores
+        self._waiting, self._at_start = dict(jobs), Counter(jobs.values())
+        self._rules = {job.rule for job in jobs.values()}
+        self._instances, self._forecasts = dict[str, int](), dict[str, Forecast]()
+        for target in plan.targets:
+            self._count(target)
+        self._phase_began = time.monotonic()
+
+    def finish(self, job_id: int) -> None:
+        job = self._waiting.pop(job_id, None)
+        if job and job.rule == "allocate_target":
+            self._count(job.target)
+        if job and (job.rule == "compile_harness" or (job.rule in _SWEEP and self.swept == 1)):
+            self._phase_began = time.monotonic()
+
+    @property
+    def swept(self) -> float:
+        """The share of this pipeline's compile and screen jobs that are done."""
+        total = sum(count for job, count in self._at_start.items() if job.rule in _SWEEP)
+        return 1 - sum(job.rule in _SWEEP for job in list(self._waiting.values())) / total if total else 1
+
+    def doing(self) -> str:
+        waiting = Counter(list(self._waiting.values()))
+        if self.swept == 1:
+            return next((words for rule, words in _ENDING.items() if any(job.rule == rule for job in waiting)), "")
+        counts = [(self._done(rule, waiting), word) for rule, word in _SWEEP.items() if rule in self._rules]
+        (count, word), *others = counts
+        total = sum(self._instances.values())
+        return ", ".join([f"{count:,} of {total:,} instances {word}", *(f"{n:,} {word}" for n, word in others)])
+
+    def time_left(self) -> str:
+        start, sweep, ending = map(sum, zip(*self._forecasts.values(), strict=True))
+        swept, elapsed = self.swept, time.monotonic() - self._phase_began
+        ending *= "benchmark_final" in self._rules
+        if swept == 1:
+            seconds = ending - elapsed
+        elif any(job.rule == "compile_harness" for job in list(self._waiting.values())):
+            seconds = max(0, start - elapsed) + sweep + ending
+        else:
+            seconds = (1 - swept) * (_TRUST_IN_FORECAST * sweep + elapsed) / (_TRUST_IN_FORECAST + swept) + ending
+        return f"about {duration(max(5, 5 * round(seconds / 5)))} left" if seconds > 0 else "nearly done"
+
+    def _done(self, rule: str, waiting: Counter[Job]) -> int:
+        done = 0
+        for target, instances in self._instances.items():
+            shards = self._plan.shards(target)
+            jobs = shards.rounds * (shards.compile_jobs if rule == "compile_shard" else shards.benchmark_jobs)
+            done += instances * (jobs - waiting[Job(rule, target)]) // jobs
+        return done
+
+    def _count(self, target: str) -> None:
+        """The budget stands in until the allocation tells how many instances are new."""
+        allocation = Path("results", self._plan.run, target, "allocation.json")
+        is_known = Job("allocate_target", target) not in self._waiting.values() and allocation.exists()
+        instances = sum(read_json(allocation)["ops"].values()) if is_known else self._plan.budgets[target]
+        self._instances[target] = instances
+        waiting = sum(self._at_start[Job(rule, target)] for rule in _SWEEP)
+        shards = self._plan.shards(target)
+        share = waiting / shards.rounds / (shards.compile_jobs + shards.benchmark_jobs)
+        self._forecasts[target] = self._plan.forecast(target, round(instances * share), self._cores)

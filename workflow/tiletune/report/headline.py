@@ -1,0 +1,88 @@
+"""A run in a few lines, for the terminal and the Markdown summary, and its verdicts in a sentence each."""
+
+from tiletune.files import Json
+from tiletune.words import counted, duration
+from tiletune.workload import coverage_line
+
+_ENOUGH_AT_HALF = 0.99
+_SAME_SPEED = 0.001
+
+
+def headline(summary: Json) -> dict[str, str]:
+    """Lines with nothing to say are left out."""
+    workload, ops, regressions, skipped = (summary[key] for key in ("workload", "ops", "regressions", "skipped"))
+    failed, deferred, unseen = summary["failed"], summary["deferred"], summary["leave_one_out"].get(summary["distance"])
+    lines = {
+        "device": summary["device"] + (": its times say nothing about a GPU" if summary["emulated"] else ""),
+        "REGRESSED": regressions and f"{len(regressions)} rows; {regressions[0]}",
+        "library": "{library}, {rows_changed} rows changed, {kernels} tuned kernels".format(**summary),
+        "before": workload["speedup_over_before"]
+        and f"{workload['speedup_over_before']:.3f}x the library before, by call-weighted time",
+        "vendor": _against_vendor(summary),
+        "ops": len(ops) > 1
+        and ", ".join(op + (f" {it['speedup']:.2f}x" if it["speedup"] else "") for op, it in ops.items()),
+        "calls": workload["calls"] > len(summary["problems"]) and _calls(workload, summary["vendor"]),
+        "problems": f"{summary['verified_problems']} of {len(summary['problems'])} verified",
+        "coverage": workload["tuned"] < workload["of"] and coverage_line(workload),
+        "skipped": skipped and f"{len(skipped)}, such as {skipped[0]}",
+        "stale": ", ".join(f"{count} rows for a new {cause}" for cause, count in sorted(summary["stale"].items())),
+        "unseen": unseen
+        and "a shape without its row reaches {mean:.2f} in the mean and {worst:.2f} at worst".format(**unseen),
+        "instances": "{sampled} tried, {compiled} compiled, {timed} screened".format(**summary)
+        + f", {summary['spilling']} passed over for spilling registers" * bool(summary["spilling"]),
+        "failures": ", ".join(f"{count} {status}" for status, count in sorted(summary["failures"].items())) or "none",
+        "replay": failed and failed[0]["repro"],
+        "deferred": deferred and f"{len(deferred)} instances, through no fault of theirs: {deferred[0]['detail']}",
+        "time": _time(summary["time"]),
+    }
+    return {label: str(text) for label, text in lines.items() if text}
+
+
+def library_verdict(summary: Json) -> str:
+    speedup, changes = summary["workload"]["speedup_over_before"], summary["changes"]
+    added = sum(change["from"] is None for change in changes)
+    news = f"It has {counted(added, 'new row')}." if added else ""
+    if not changes and not summary["stale"]:
+        return "It is unchanged."
+    if speedup is None:
+        return f"No row has an earlier time to compare with. {news}".strip()
+    if speedup < 1 - _SAME_SPEED:
+        answer = f"No: the same calls take {1 / speedup - 1:.1%} more time than before."
+    elif speedup > 1 + _SAME_SPEED:
+        word = "In part" if summary["regressions"] else "Yes"
+        answer = f"{word}: the same calls take {1 - 1 / speedup:.1%} less time than before."
+    else:
+        answer = "The same calls take as long as before."
+    return f"{answer} {news}".strip()
+
+
+def tuning_verdict(summary: Json) -> str:
+    at_half = summary["returns"]["at_half"]
+    if not any(counts["new"] > counts["planned"] for counts in summary["spaces"].values()):
+        return "Not in these spaces: no instance is left to try. Widen them, or add shapes."
+    if at_half is None:
+        return "This run tried no instance, so it cannot tell."
+    answer = "Probably not" if at_half >= _ENOUGH_AT_HALF else "Probably"
+    return f"{answer}: half of the budget reached {at_half:.1%} of the speed that all of it did."
+
+
+def _against_vendor(summary: Json) -> str:
+    vendor, speedups = str(summary["vendor"]), [entry["speedup"] for entry in summary["problems"] if entry["speedup"]]
+    if speedups:
+        spread = f"from {min(speedups):.2f}x to {max(speedups):.2f}x"
+        return f"{summary['speedup']:.2f}x {vendor} in geometric mean of {len(speedups)}, {spread}"
+    if vendor.startswith("absent"):
+        return vendor
+    tried = any(entry["vendor_note"] for entry in summary["problems"])
+    return f"{vendor} gave no verified result" if tried else f"{vendor} has none of these ops"
+
+
+def _calls(workload: Json, vendor: str) -> str:
+    against = f", at {workload['speedup']:.2f}x {vendor}" if workload["speedup"] else ""
+    return f"{workload['calls']:,} take {workload['time_us'] / 1e3:,.3f} ms{against}"
+
+
+def _time(spent: Json) -> str:
+    longest = sorted(spent["stages"].items(), key=lambda item: -item[1]["seconds"])[:3]
+    stages = ", ".join(f"{stage} {duration(each['seconds'])}" for stage, each in longest)
+    return f"{duration(spent['seconds'])}, of which {stages}"

@@ -1,0 +1,56 @@
+"""Writes the report's files: the summary, the figures, and the pages that show them."""
+
+import math
+import re
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from tiletune.files import Json, write_json, write_text
+from tiletune.report.figures import figures
+from tiletune.report.findings import Findings
+from tiletune.report.headline import headline, library_verdict, tuning_verdict
+from tiletune.report.problems import standing
+from tiletune.report.summary import summarise
+from tiletune.words import counted, duration, significant
+from tiletune.workload import coverage_line
+
+_FULL_BAR = 1.5  # times faster or slower
+
+
+def write_report(findings: Findings, folder: Path) -> None:
+    """`folder` is results/<run>/<target>."""
+    summary = summarise(findings, folder)
+    write_json(folder / "summary.json", summary)
+    drawn = {name: Markup(svg) for name, svg in figures(summary).items()}
+    for name, svg in drawn.items():
+        write_text(folder / "figures" / f"{name}.svg", svg)
+    write_text(folder / "report.html", _rendered("report.html.j2", summary, figures=drawn))
+    write_text(folder / "summary.md", _rendered("summary.md.j2", summary, headline=headline(summary)))
+
+
+def _rendered(template: str, summary: Json, **more: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tiletune.report"),
+        autoescape=".html" in template,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    helpers = (bar_length, counted, coverage_line, duration, markdown_text, significant, standing)
+    environment.filters |= {helper.__name__: helper for helper in helpers}
+    verdicts = {"library": library_verdict(summary), "tuning": tuning_verdict(summary)}
+    faults = {failure["kernel"]: failure for failure in summary["failed"]}
+    return environment.get_template(template).render(summary, verdicts=verdicts, faults=faults, **more)
+
+
+def bar_length(speedup: float) -> int:
+    """In percent, and the same for a loss as for the win that would undo it."""
+    return round(100 * min(1, abs(math.log(speedup, _FULL_BAR))))
+
+
+def markdown_text(text: str) -> str:
+    """A compiler's message may quote anything. An underscore within a word is no markup."""
+    return re.sub(r"[\\`*\[\]<>|&~$@#]|(?<![a-z0-9])_", lambda found: f"&#{ord(found[0])};", " ".join(text.split()))
