@@ -3,9 +3,9 @@ CORES ?= all
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
 
-.PHONY: daily test test-thorough lint
+.PHONY: daily test test-thorough lint docs
 
-daily: .venv/with-test
+daily: .venv/installed
 	$(BIN)/tiletune run daily --cores $(CORES) $(ARGS)
 
 test: .venv/with-test
@@ -19,10 +19,19 @@ lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/snakefmt --check Snakefile rules
 	$(BIN)/clang-format --dry-run --Werror $$(find workflow tests benchmarks examples -regex '.*\.\(h\|hpp\|hip\|cpp\)')
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy workflow
 	$(BIN)/mypy --disable-error-code name-defined scripts
+
+docs: .venv/installed
+	$(BIN)/python docs/config_reference.py > docs/config-reference.md
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
 
 .venv/with-%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[$*]'
-	touch $@
+	touch $@ .venv/installed

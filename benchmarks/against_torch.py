@@ -19,7 +19,7 @@ from torch_timing import captured, rotated, times_us
 from tiletune import Library, abi
 from tiletune.bench.device import load_globally
 from tiletune.bench.harness import build_harness
-from tiletune.build.toolchain import find_toolchain
+from tiletune.compilers.toolchain import find_toolchain
 from tiletune.config import Config
 from tiletune.formats.workloads import read_shapes
 from tiletune.library.arguments import Arguments

@@ -14,9 +14,9 @@ from tiletune.bench.harness import build_harness
 from tiletune.bench.methods import Effort, race
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import build_module
 from tiletune.build.codegen import ops_source, source_digest
-from tiletune.build.toolchain import find_toolchain
+from tiletune.compilers.modules import build_module
+from tiletune.compilers.toolchain import find_toolchain
 from tiletune.config import Config
 from tiletune.formats.workloads import read_shapes
 from tiletune.library.logic import read_library

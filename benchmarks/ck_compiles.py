@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tiletune.build.binaries import build_alone
+from tiletune.build.shippable import build_alone
 from tiletune.config import Config
 from tiletune.ops import named_instance
 from tiletune.targets import find_target

@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tiletune.build.binaries import build_alone
+from tiletune.build.shippable import build_alone
 from tiletune.config import Config
 from tiletune.library.logic import Logic, Row, general_kernels
 from tiletune.library.manifest import SHARED_OBJECT

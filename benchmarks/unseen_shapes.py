@@ -13,7 +13,7 @@ from tiletune.bench.harness import build_harness
 from tiletune.bench.methods import Effort, race
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.toolchain import find_toolchain
+from tiletune.compilers.toolchain import find_toolchain
 from tiletune.config import Config
 from tiletune.library.efficiency import by_distance
 from tiletune.library.logic import Logic, read_library

@@ -12,7 +12,9 @@ properties:
     pattern: '^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}\Z'
     $comment: up to 100 letters, digits and . _ + -, starting with a letter or a digit
   target:
-    description: One target or a list. By default the GPU that is found, else emu-gfx942.
+    description: >-
+      One or a list of gfx90a, gfx942, gfx950, gfx1100, gfx1201, sm_80, sm_90, or an AMD one after `emu-`.
+      By default the GPU that is found, else emu-gfx942. A cluster needs it.
     type: [string, array]
     items: {type: string}
     minItems: 1
@@ -21,7 +23,7 @@ properties:
     type: [integer, string]
     minimum: 0
   ops:
-    description: The ops to tune. By default all.
+    description: The ops to tune, by default all that the shapes need. One that the shape files lack brings its default shapes.
     type: [string, array]
     items: {type: string}
     minItems: 1
@@ -30,7 +32,9 @@ properties:
     type: [string, array]
     items: {type: string}
   shapes:
-    description: One shape file or log, or a list. By default each op's suite, and small shapes in the emulator.
+    description: >-
+      One shape file or log, or a list. By default config/shapes/gemm-suite.csv and ops-suite.csv, and the two
+      -small.csv in the emulator.
     type: [string, array]
     items: {type: string}
     minItems: 1
@@ -50,7 +54,7 @@ properties:
     description: A Tensile tuning config, whose sizes and GlobalParameters hold unless keys beside this one differ.
     type: string
   tiers:
-    description: Named budgets. `all` is every feasible instance.
+    description: Named budgets, which add to these. `all` is every feasible instance.
     type: object
     additionalProperties:
       type: [integer, string]
@@ -64,7 +68,7 @@ properties:
     additionalProperties: {type: integer, minimum: 0}
     default: {}
   rounds:
-    description: The rounds that the budget is spent in. By default up to 8 on a host with the GPU, and else 1.
+    description: The rounds that the budget is spent in. By default up to 12 with the GPU at hand, and else 1.
     type: integer
     minimum: 1
     maximum: 64
@@ -96,11 +100,11 @@ properties:
         maximum: 1
         default: 0.3
   op_weights:
-    description: The file that splits the budget over ops.
+    description: The file that splits the budget over ops, in CK Tile Engine's format.
     type: string
     default: config/op_weights.json
   spaces:
-    description: A search space file for each op. By default config/spaces/<op>.yaml.
+    description: A search space file for each op, ours or Tile Engine's. By default `config/spaces/<op>.yaml`.
     type: object
     additionalProperties: {type: string}
     default: {}
@@ -136,7 +140,7 @@ properties:
     type: boolean
     default: false
   redo:
-    description: Stages to do again even where their results are stored.
+    description: Stages to do again even where their results are stored. Unlike with `retime`, the search goes on.
     type: [array, string]
     items: {enum: [benchmark, merge]}
     pattern: '^(benchmark|merge)\Z'
@@ -170,15 +174,16 @@ properties:
         additionalProperties: false
         properties: &nodes
           partition: &word
+            description: Slurm's partition. By default the cluster's.
             type: [string, integer]
             pattern: '^[\w.+@(\[][\w.+@,&|*()\[\]-]*\Z'
             $comment: letters, digits and Slurm's own signs, without spaces
-          account: *word
-          qos: *word
-          constraint: *word
+          account: {<<: *word, description: Slurm's account.}
+          qos: {<<: *word, description: Slurm's quality of service.}
+          constraint: {<<: *word, description: The features that a node must have.}
           minutes: {description: A job's time limit. By default 120., type: integer, minimum: 1}
       benchmark:
-        description: Where each target's benchmark jobs go.
+        description: Where each target's benchmark jobs go, by the target's name.
         type: object
         default: {}
         additionalProperties:
@@ -187,10 +192,12 @@ properties:
           properties:
             <<: *nodes
             gpu_model:
+              description: The kind of GPU, where a partition has several.
               type: string
               pattern: '^[A-Za-z0-9_.]+\Z'
               $comment: letters, digits, dots and underscores
   compilers:
+    description: The compilers for AMD, for NVIDIA and, as `cxx`, for the emulator.
     type: object
     additionalProperties: false
     properties:
@@ -231,7 +238,7 @@ properties:
     additionalProperties: false
     properties:
       timeout_s:
-        description: Seconds for one launch of one kernel. A sample of many launches gets their usual time besides.
+        description: Seconds for one launch of one kernel. A sample of many gets their usual time besides. A pause by a scheduler does not count.
         type: number
         exclusiveMinimum: 0
         maximum: 86400
@@ -259,26 +266,26 @@ properties:
         minimum: 1
         default: 3
       min_fill:
-        description: An instance is not timed on a problem where its tiles would fill less than this share of the device.
+        description: An instance is not timed where its tiles and last wave fill less than this share of the device, unless none fills more.
         type: number
         minimum: 0
         maximum: 1
         default: 0
       max_workspace_mib:
-        description: A kernel that needs more workspace for a problem is left out of it.
+        description: A kernel that needs more workspace for a problem is `unsupported` on it. Ours never ask for more than 256.
         type: number
         minimum: 0
         default: 256
       rank_by:
-        description: "`device` ranks by time. `compute_unit` ranks by time multiplied by the share of units kept busy."
+        description: "`device` ranks by time. `compute_unit` ranks by time multiplied by the share of units kept busy, for a GPU that runs other work too."
         enum: [device, compute_unit]
         default: device
       stop_on_failure:
-        description: Whether a kernel's failure fails the run, `at_once` or `at_end`.
+        description: Whether a kernel's failure fails the run, `at_once`, or `at_end` after the merge and the report.
         enum: [never, at_end, at_once]
         default: never
       data:
-        description: The numbers that kernels are timed on. Probes and finalists are also verified on normal ones.
+        description: The numbers that kernels are timed on, with `uniform` in ±1 and `integers` in ±3. Probes and finalists are also verified on normal ones.
         enum: [normal, uniform, integers, sine, zeros, ones]
         default: normal
       data_seed:
@@ -360,16 +367,16 @@ properties:
         maximum: 1000
         default: 0
       cache:
-        description: "`cold` empties the cache before a sample and rotates the operands. `warm` does neither."
+        description: "`cold` empties the cache before a sample and rotates the operands. `warm` has one copy, and an untimed replay first."
         enum: [cold, warm]
         default: cold
       rotating_mib:
-        description: The size of the operands' copies. By default 256, or three times the cache if that is more.
+        description: What the operands' copies span before one is used again. By default 256, or three times the cache if that is more.
         type: number
         minimum: 0
         maximum: 1.0e+6
       code_copies:
-        description: Copies of a kernel's code that its launches take in turn, for a cold instruction cache.
+        description: Copies of a kernel's code that its launches take in turn, for a cold instruction cache. The vendor's code cannot be copied.
         type: integer
         minimum: 1
         maximum: 64

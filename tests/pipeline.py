@@ -75,6 +75,10 @@ class Project:
         records = (json.loads(line) for text in texts for line in text.split("\n")[:-1])
         return [record for record in records if record["stage"] == stage]
 
+    def log(self):
+        """Snakemake's, of the last pipeline."""
+        return max((self.folder / ".snakemake/log").iterdir()).read_text()
+
     def results(self, run="first"):
         return self.folder / "results" / run / self.target
 

@@ -20,10 +20,11 @@ from tiletune.abi import STEP_CODES
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import build_alone, build_module, compile_text
 from tiletune.build.codegen import instance_source
-from tiletune.build.command import CompileError
-from tiletune.build.toolchain import find_toolchain, locate_compiler
+from tiletune.build.shippable import build_alone
+from tiletune.compilers.command import CompileError
+from tiletune.compilers.modules import build_module, compile_text
+from tiletune.compilers.toolchain import find_toolchain, locate_compiler
 from tiletune.config import Config
 from tiletune.formats.schemas import defaults, load_schema
 from tiletune.library.logic import Logic, Row

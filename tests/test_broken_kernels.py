@@ -103,6 +103,15 @@ def test_their_neighbours_are_all_timed(swept):
     assert swept.processes() == []
 
 
+def test_the_report_names_the_value_behind_each_failure_and_its_command(swept):
+    groups = swept.json("summary")["failure_groups"]
+    named = {name: group["shared"] for group in groups for name in group["kernels"]}
+    page = (swept.results() / "report.html").read_text()
+    for group, failure in swept.failed.items():
+        assert named[failure["kernel"]] == {"group_m": group}
+        assert failure["repro"] in page
+
+
 def test_a_mismatch_shows_its_first_few_elements(swept):
     assert [f"[0, {column}] is nan, not" in swept.failed[9]["detail"] for column in range(5)] == [True] * 4 + [False]
 

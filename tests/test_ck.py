@@ -11,7 +11,7 @@ import pytest
 
 from pipeline import command
 from support import GEMM, gemm_problem, lacking, new_run, public_data, synthetic_row, toolchain_or_skip
-from tiletune.build.binaries import build_alone, shippable
+from tiletune.build.shippable import build_alone, shippable
 from tiletune.errors import InputError
 from tiletune.library.logic import Logic
 from tiletune.ops import expected_to_support, named_instance

@@ -8,10 +8,9 @@ import sys
 import pytest
 
 from pipeline import thorough, tiled_space
-from support import ROOT, new_run
+from support import new_run
 from tiletune.config import Config
 from tiletune.errors import InputError
-from tiletune.formats.schemas import load_schema
 from tiletune.ops import BUILT_IN
 from tiletune.plan import Plan
 from tiletune.targets import host
@@ -201,20 +200,3 @@ def test_init_writes_a_valid_config_once_and_doctor_finds_the_host_compiler(proj
     assert path.read_text() == uncommented
     path.unlink()
     assert "g++,found" in project.call("doctor").stdout
-
-
-def test_the_docs_name_every_key():
-    def keys(schema, prefix=""):
-        for key, part in schema["properties"].items():
-            nested = "properties" in part and key not in ("compilers", "benchmark", "cluster")
-            yield from keys(part, f"{key}.") if nested else [prefix + key]
-
-    schema = load_schema("config")
-    sections = schema["properties"]
-    for page, section in [
-        ("configuration", schema),
-        ("measurement", sections["benchmark"]),
-        ("clusters", sections["cluster"]["properties"]["benchmark"]["additionalProperties"]),
-    ]:
-        text = (ROOT / f"docs/{page}.md").read_text()
-        assert [key for key in keys(section) if f"`{key}" not in text] == []

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from pipeline import ROOT, Project, command, thorough
 from support import build_candidates, new_run, toolchain_or_skip
 from tiletune import Library
-from tiletune.build.command import CompileError
+from tiletune.compilers.command import CompileError
 from tiletune.errors import InputError
 from tiletune.expressions import value_of
 from tiletune.formats.op_folder import read_op_folder

@@ -1,7 +1,10 @@
 """The whole pipeline in the emulator. The tests share one folder and its store."""
 
 import csv
+import re
 import shutil
+import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +54,35 @@ def test_the_run_ends_with_a_table_that_names_what_it_skipped(tuned):
     assert too_large.startswith("4096x4096x4096 fp16 rcr")
 
 
+def test_progress_comes_in_instances_and_in_plain_lines(tuned):
+    lines = re.findall(r"^tiletune: (.*), (?:about \d+ (?:s|min) left|nearly done)$", tuned.first_output, re.MULTILINE)
+    assert lines[0] == "0 of 5 instances screened, 0 compiled"
+    assert lines[-3:] == ["timing the finalists", "building the library", "writing the report"]
+    assert "\x1b" not in tuned.first_output
+
+
+def test_the_summary_says_where_the_time_went(tuned):
+    spent = tuned.first_summary["time"]
+    jobs = {stage: each["jobs"] for stage, each in spent["stages"].items()}
+    assert jobs.items() >= {"harness": 1, "compile": 2, "screen": 2, "finalists": 1, "final": 1, "merge": 1}.items()
+    assert 0 < max(each["seconds"] for each in spent["stages"].values()) < spent["seconds"] <= spent["job_seconds"]
+
+
+def test_the_plan_counts_what_is_stored_and_writes_nothing(tuned):
+    before = set(tuned.folder.rglob("*"))
+    done = tuned.call("plan", "--cores", 2, "--config", "run=next", "ops=gemm_universal")
+    assert done.stdout == "target,op,feasible,stored,new,planned\nemu-gfx942,gemm_universal,8,5,3,3\n"
+    assert re.search(r"3 instances on 2 problems in about \d+ s, .* with 2 compilers in 3.0 GB", done.stderr)
+    assert "it skips 2 of the shapes" in done.stderr
+    assert set(tuned.folder.rglob("*")) == before
+
+
+def test_snakemake_s_own_report_has_the_figures(tuned, tmp_path):
+    tuned.run("daily", "--report", tmp_path / "all.zip")
+    names = {Path(name).name for name in zipfile.ZipFile(tmp_path / "all.zip").namelist()}
+    assert names >= {"report.html", "roofline.svg", "returns.svg", "trend.svg"}
+
+
 @pytest.mark.thorough
 def test_the_manifest_says_why_and_repeats_the_selection_elsewhere(tuned, project):
     manifest = tuned.json("chosen_instances")
@@ -84,9 +116,9 @@ def test_a_second_daily_does_nothing(tuned):
 @pytest.mark.parametrize("stage", ["validate", *thorough("compile")])
 def test_forcing_a_stage_repeats_its_jobs_but_no_stored_work(tuned, stage):
     before = tuned.chosen(), stored_binaries(tuned), screened_results(tuned)
-    log = tuned.run("daily", "-R", stage).stderr
-    assert "rule compile_shard" in log
-    assert "rule benchmark_final" in log
+    assert "rule " not in tuned.run("daily", "-R", stage).stderr
+    assert "rule compile_shard" in tuned.log()
+    assert "rule benchmark_final" in tuned.log()
     assert tuned.work_done() == (0, 0)
     assert (tuned.chosen(), stored_binaries(tuned), screened_results(tuned)) == before
 

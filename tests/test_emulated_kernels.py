@@ -24,8 +24,8 @@ from tiletune.bench.harness import build_harness
 from tiletune.bench.methods import Effort, race
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import build_module
 from tiletune.build.codegen import ops_source
+from tiletune.compilers.modules import build_module
 from tiletune.ops import OPS, expected_to_support
 from tiletune.problem import Variant
 from tiletune.store import Store

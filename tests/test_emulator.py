@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support import FIXTURES, public_data, toolchain_or_skip
-from tiletune.build.binaries import build_module
+from tiletune.compilers.modules import build_module
 
 # By table: the built-in, the wave size, and the inputs and outputs that a lane holds.
 INSTRUCTIONS = {

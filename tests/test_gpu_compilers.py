@@ -20,8 +20,8 @@ from support import (
     toolchain_or_skip,
 )
 from tiletune.bench.harness import build_harness
-from tiletune.build.binaries import compile_text
 from tiletune.build.codegen import instance_source, ops_source
+from tiletune.compilers.modules import compile_text
 from tiletune.ops import BUILT_IN, OPS
 from tiletune.problem import DTYPE_BYTES, Variant
 from tiletune.store import Store

@@ -136,7 +136,7 @@ def test_a_worker_that_is_killed_near_the_end_is_replaced(today, leases):
     engine = today.start(*today.pipeline("daily"), HIP_VISIBLE_DEVICES="0")
     eventually(lambda: len(list(today.results().glob("heats/*.json"))) >= 3)
     signal_all([process for process in today.processes() if "bench.worker" in str(process.cmdline())], signal.SIGKILL)
-    assert "Error in rule" not in finish(engine).stderr
+    assert "has failed" not in finish(engine).stderr
     assert "worker was stopped" in (today.results() / "logs/benchmark-final.log").read_text()
     assert today.json("summary")["failures"] == {}
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import FIXTURES
 from tiletune import matching
 from tiletune.build.codegen import templates
-from tiletune.build.toolchain import HOST_FLAGS
+from tiletune.compilers.toolchain import HOST_FLAGS
 from tiletune.formats.schemas import load_schema
 from tiletune.matching.table import DISTANCES, Entry, Table
 from tiletune.paths import KERNELS

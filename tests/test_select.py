@@ -10,6 +10,8 @@ from support import GEMM, gemm_problem, public_data, synthetic_row, tiled_instan
 from tensile_files import logic, save, solution
 from tiletune.errors import InputError
 from tiletune.library.logic import Logic
+from tiletune.library.selection import Selector
+from tiletune.problem import Variant
 from tiletune.targets import find_target
 
 
@@ -155,3 +157,17 @@ def test_mistakes_are_named(project, table, queries, options, message):
     path = project.write("t.csv", table) if isinstance(table, str) else save(project.folder / "t.yaml", table)
     with pytest.raises(InputError, match=message):
         rows(path, project.write("q.csv", queries), *options)
+
+
+def test_the_rivals_include_a_tiling_that_few_rows_have_but_their_neighbours_need():
+    variant = Variant("gemm_universal", "fp16", "rcr")
+    rows = [
+        synthetic_row(gemm_problem(variant, m, 64 * width, 4096), tiled_instance(variant, tile_m=16, split_k=width))
+        for width in range(2, 18)
+        for m in (1, 8)
+    ]
+    large = tiled_instance(variant, tile_m=256, tile_n=128, warp_m=2)
+    rows.append(synthetic_row(gemm_problem(variant, 8192, 8192, 4096), large))
+    rivals = [row.kernel for row in Selector(find_target("gfx942"), rows, "TileFit").rivals]
+    assert len(set(rivals)) == 12
+    assert large in rivals

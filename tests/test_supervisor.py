@@ -16,7 +16,7 @@ from tiletune.bench.methods import Effort, endure, race
 from tiletune.bench.process import WorkerProcess
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import build_module
+from tiletune.compilers.modules import build_module
 from tiletune.errors import MachineError
 from tiletune.ops import is_possible_time
 from tiletune.store import Store

@@ -3,7 +3,7 @@
 import itertools
 import random
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -11,9 +11,12 @@ import pytest
 from scripted import ScriptedDevice
 from support import GEMM, gemm_problem, new_run, synthetic_row, tiled_instance
 from tiletune.bench.finalists import _fastest
+from tiletune.bench.harness import build_harness
 from tiletune.bench.methods import Effort, race
-from tiletune.bench.screen import Screen
+from tiletune.bench.screen import Screen, screen
 from tiletune.bench.worker import Candidate
+from tiletune.build.binaries import compile_shard
+from tiletune.build.codegen import write_sources
 from tiletune.history import freeze, with_screens
 from tiletune.library.contest import why_stale, winner
 from tiletune.search.candidates import find_candidates
@@ -120,3 +123,16 @@ def test_tiles_that_fill_the_device_poorly_are_skipped_unless_all_do(run_with, m
     fill = 1024**2 * slices / (waves * 304 * p.tile_m * p.tile_n)
     assert 0 < wanted.sum() < len(pool)
     assert fill[wanted].min() >= min(min_fill, fill.max()) - 1e-9
+
+
+@pytest.mark.parametrize(("allowed", "status"), [(False, "unsupported"), (True, "ok")])
+def test_a_kernel_that_spills_is_timed_only_on_request(project, allowed, status):
+    shapes = str(project.write("s.csv", "m,n,k,dtype\n32,32,32,fp16\n"))
+    run = new_run("emu-gfx942", shapes=shapes, benchmark={"allow_spills": allowed})
+    kernel = tiled_instance(run.problems[0].variant)
+    picks = [{"instance": asdict(kernel), "problems": [run.problems[0].key]}]
+    compile_shard(run, picks, write_sources(run.target, {"picks": picks}, project.folder)["sources"], last_try=True)
+    binary = run.usable_binary(run.build_of(kernel), kernel.name)
+    run.store.add_binary(run.build_of(kernel), replace(binary, resources={"spilled_bytes": 8}))
+    screened = screen(run, build_harness(run.toolchain, run.store), picks)
+    assert (screened["results"][0]["status"], screened["spilling"]) == (status, not allowed)

@@ -13,13 +13,11 @@ from typing import Any
 
 from packaging.version import Version
 
-from tiletune import __version__
-from tiletune.build.checkout import ck_checkout
-from tiletune.build.toolchain import locate_compiler
+from tiletune.compilers.checkout import ck_checkout
+from tiletune.compilers.toolchain import locate_compiler
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
 from tiletune.formats.documents import read_settings
-from tiletune.formats.limits import MOST_BUDGET
 from tiletune.formats.op_folder import OpFolder, read_op_folder
 from tiletune.formats.schemas import check, defaults, load_schema
 from tiletune.formats.shapes import Assumed
@@ -27,6 +25,7 @@ from tiletune.formats.tensile.logic import read_logic_document
 from tiletune.formats.tensile.settings import is_tuning_config, translate
 from tiletune.formats.type_names import parse_dtype
 from tiletune.formats.workloads import read_workload
+from tiletune.limits import MOST_BUDGET
 from tiletune.needs import Needs
 from tiletune.ops import BUILT_IN, OPS, register, served
 from tiletune.ops.gemm_universal.ck import CK
@@ -38,6 +37,7 @@ from tiletune.space.enumeration import EmptySpaceError, enumerate_pools
 from tiletune.space.reading import parse_space, read_space
 from tiletune.targets import Target, find_target
 from tiletune.targets.host import default_target
+from tiletune.version import __version__
 from tiletune.workload import coverage_line, heaviest, split_problems, wanted_problems, within_spaces
 
 CONFIG_FILE = "config/config.yaml"

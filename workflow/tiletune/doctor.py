@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from tiletune.build.binaries import compile_text
-from tiletune.build.command import CompileError
-from tiletune.build.toolchain import BINUTILS, Toolchain, find_toolchain, missing_compiler
+from tiletune.compilers.command import CompileError
+from tiletune.compilers.modules import compile_text
+from tiletune.compilers.toolchain import BINUTILS, Toolchain, find_toolchain, missing_compiler
 from tiletune.config import Config
 from tiletune.targets import TARGETS, Target
 from tiletune.targets.host import default_target, installed_architectures

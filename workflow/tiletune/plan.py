@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tiletune.build.checkout import missing_checkout
-from tiletune.build.toolchain import find_toolchain, missing_compiler
+from tiletune.compilers.checkout import missing_checkout
+from tiletune.compilers.toolchain import find_toolchain, missing_compiler
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.files import Json, digest

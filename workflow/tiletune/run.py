@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
-from tiletune.build.toolchain import Toolchain
+from tiletune.compilers.toolchain import Toolchain
 from tiletune.files import Json, digest, read_json, write_json
 from tiletune.ops import OPS, declare, family_of, named_instance, tiling_of
 from tiletune.policy import Policy

@@ -11,15 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from tiletune import __version__
 from tiletune.bench.harness import Harness, build_harness
 from tiletune.bench.methods import Effort, race
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import build_module
 from tiletune.build.codegen import instance_source
-from tiletune.build.command import CompileError
-from tiletune.build.toolchain import find_toolchain, missing_compiler
+from tiletune.compilers.command import CompileError
+from tiletune.compilers.modules import build_module
+from tiletune.compilers.toolchain import find_toolchain, missing_compiler
 from tiletune.config import Config
 from tiletune.errors import InputError, MachineError
 from tiletune.files import Json
@@ -33,6 +32,7 @@ from tiletune.space.variety import Feature, varied
 from tiletune.store import OK, UNSUPPORTED, Store
 from tiletune.targets import Target
 from tiletune.targets.host import installed_architectures
+from tiletune.version import __version__
 from tiletune.words import counted, duration
 
 NOT_RUN = "not_run"

@@ -31,7 +31,7 @@ class Binary:
     module: str = ""  # a shared object in the build's folder, which holds its whole compiler batch
     detail: str = ""
     timeout_s: float = 0  # the limit that it ran under
-    resources: Json = field(default_factory=dict)  # build/resources.py names them
+    resources: Json = field(default_factory=dict)  # compilers/resources.py names them
 
 
 @dataclass(frozen=True)

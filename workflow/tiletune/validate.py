@@ -3,9 +3,9 @@
 import uuid
 
 from tiletune.bench.harness import harness_digest
-from tiletune.build.checkout import missing_checkout
 from tiletune.build.codegen import family_digest
-from tiletune.build.toolchain import find_toolchain
+from tiletune.compilers.checkout import missing_checkout
+from tiletune.compilers.toolchain import find_toolchain
 from tiletune.files import Json
 from tiletune.library.logic import Logic
 from tiletune.ops import OPS, declare, definitions, family_of

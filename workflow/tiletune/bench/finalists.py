@@ -3,9 +3,9 @@
 import itertools
 from dataclasses import asdict
 
-from tiletune.build.binaries import build_alone, shippable
-from tiletune.build.command import CompilerKilledError
-from tiletune.build.resources import why_spilling
+from tiletune.build.shippable import build_alone, shippable
+from tiletune.compilers.command import CompilerKilledError
+from tiletune.compilers.resources import why_spilling
 from tiletune.errors import InputError
 from tiletune.files import Json
 from tiletune.history import History, with_screens

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tiletune.build.binaries import build_module
 from tiletune.build.codegen import ops_source, source_digest
-from tiletune.build.command import CompileError
-from tiletune.build.toolchain import Toolchain
+from tiletune.compilers.command import CompileError
+from tiletune.compilers.modules import build_module
+from tiletune.compilers.toolchain import Toolchain
 from tiletune.errors import InputError
 from tiletune.files import Json
 from tiletune.store import Store

@@ -8,7 +8,7 @@ from tiletune.bench.methods import Effort, endure, probe, race, record, results_
 from tiletune.bench.outcome import Outcome
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import shippable
+from tiletune.build.shippable import shippable
 from tiletune.errors import MachineError
 from tiletune.failures import stop_at_once
 from tiletune.files import Json, digest, read_json, write_json

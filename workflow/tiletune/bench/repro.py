@@ -12,8 +12,8 @@ from tiletune.bench.outcome import Outcome
 from tiletune.bench.setup import Trial
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.binaries import build_module
 from tiletune.build.codegen import instance_source
+from tiletune.compilers.modules import build_module
 from tiletune.files import write_text
 from tiletune.library.parts import recipe_of, with_headers
 from tiletune.ops import case_of, probes_of, served

@@ -9,7 +9,7 @@ from tiletune.bench.methods import SCREEN_SAMPLE_SECONDS, probe, record, results
 from tiletune.bench.outcome import Outcome
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
-from tiletune.build.resources import why_spilling
+from tiletune.compilers.resources import why_spilling
 from tiletune.errors import InputError
 from tiletune.failures import stop_at_once
 from tiletune.files import Json

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from tiletune.build.toolchain import Toolchain
+from tiletune.compilers.toolchain import Toolchain
 from tiletune.files import Json, digest
 from tiletune.ops import OPS, family_of
 from tiletune.ops.base import Family, Op

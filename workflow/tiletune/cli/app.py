@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tiletune import __version__
 from tiletune.cli import export, library, merge, plan, run, search, select, setup, store, tuning
+from tiletune.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

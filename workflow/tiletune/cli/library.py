@@ -12,8 +12,8 @@ from tiletune.bench.compare import Comparison
 from tiletune.bench.compare import compare as compare_library
 from tiletune.bench.harness import build_harness
 from tiletune.bench.supervisor import Supervisor
-from tiletune.build.toolchain import find_toolchain
 from tiletune.cli.output import quiet_compilers, say, say_device, shape_columns, shape_of, write_row
+from tiletune.compilers.toolchain import find_toolchain
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.formats.overrides import BLAS_OPS, override_lines

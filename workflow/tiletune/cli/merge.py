@@ -17,11 +17,11 @@ from tiletune.files import write_bytes
 from tiletune.formats.documents import SUFFIXES, encoded
 from tiletune.formats.tensile.logic import TensileLogic, is_logic, read_logic_document
 from tiletune.formats.tensile.merge import merge_logic
-from tiletune.formats.text import read_bytes
 from tiletune.library.diff import diff
 from tiletune.library.logic import LOGIC_FILE, Logic, is_ours, read_library
 from tiletune.library.offline import merge_offline
 from tiletune.library.versions import Versions
+from tiletune.text import read_bytes
 
 _TENSILE_WIDTH = 80  # as its own tools wrap lines, which keeps a diff small
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from tiletune.build.toolchain import find_toolchain, missing_compiler
 from tiletune.cli.output import quiet_compilers
+from tiletune.compilers.toolchain import find_toolchain, missing_compiler
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.files import scratch_name

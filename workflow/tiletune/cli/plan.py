@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from tiletune.build.toolchain import missing_compiler
 from tiletune.cli.output import say, write_row
+from tiletune.compilers.toolchain import missing_compiler
 from tiletune.errors import InputError
 from tiletune.history import freeze
 from tiletune.ops import OPS

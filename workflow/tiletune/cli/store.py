@@ -12,8 +12,8 @@ from tiletune import trim as trimming
 from tiletune.bench.harness import build_harness
 from tiletune.bench.repro import rebuild, replay
 from tiletune.bench.supervisor import Supervisor
-from tiletune.build.command import CompileError
 from tiletune.cli.output import SHAPE_COLUMNS, quiet_compilers, say, say_device, shape_of, write_row
+from tiletune.compilers.command import CompileError
 from tiletune.config import Config
 from tiletune.errors import InputError
 from tiletune.formats.workloads import read_shapes

@@ -14,8 +14,8 @@ import yaml
 
 from tiletune.errors import InputError
 from tiletune.files import Json
-from tiletune.formats.limits import MOST_BYTES, MOST_DEPTH, MOST_SETTINGS_BYTES, check_aliases, check_depth, too_deep
-from tiletune.formats.text import read_bytes, read_text
+from tiletune.limits import MOST_BYTES, MOST_DEPTH, MOST_SETTINGS_BYTES, check_aliases, check_depth, too_deep
+from tiletune.text import read_bytes, read_text
 
 _MESSAGEPACK = (".msgpack", ".dat")
 TUNING_MARKS = ("GlobalParameters", "BenchmarkProblems")  # of a Tensile config, whose real ones repeat keys

@@ -14,7 +14,6 @@ from tiletune.expressions import holds, value_of
 from tiletune.files import Json
 from tiletune.formats.documents import read_settings
 from tiletune.formats.schemas import check, defaults, load_schema
-from tiletune.formats.text import read_text
 from tiletune.formats.type_names import parse_dtype
 from tiletune.ops import BUILT_IN
 from tiletune.ops.declared import FAMILY, DeclaredOp
@@ -23,6 +22,7 @@ from tiletune.ops.declared.source import with_own_headers
 from tiletune.ops.vocabulary import NAMES, names_for, words_for
 from tiletune.problem import Problem
 from tiletune.targets import DEFAULT_EMULATOR, TARGETS, Target
+from tiletune.text import read_text
 
 _DTYPES = ("fp16", "bf16", "fp32")
 _ANY_TARGET = TARGETS[DEFAULT_EMULATOR]

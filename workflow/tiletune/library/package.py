@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tiletune.build.codegen import templates
-from tiletune.build.command import CompileError
-from tiletune.build.toolchain import HOST_FLAGS, Toolchain, compile_for_host
+from tiletune.compilers.command import CompileError
+from tiletune.compilers.toolchain import HOST_FLAGS, Toolchain, compile_for_host
 from tiletune.errors import InputError
 from tiletune.files import Json, digest, scratch_name, write_bytes, write_json, write_text
 from tiletune.library.dispatch import TEMPLATES, catalog_source

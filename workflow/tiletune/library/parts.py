@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tiletune.build.binaries import shippable
 from tiletune.build.codegen import included_headers, instance_source
-from tiletune.build.toolchain import Toolchain
+from tiletune.build.shippable import shippable
+from tiletune.compilers.toolchain import Toolchain
 from tiletune.errors import InputError
 from tiletune.files import Json
-from tiletune.formats.text import read_text
 from tiletune.library.manifest import read_manifest
 from tiletune.paths import KERNELS
 from tiletune.problem import Instance
 from tiletune.run import Run
+from tiletune.text import read_text
 
 
 @dataclass(frozen=True)

@@ -43,23 +43,27 @@ def _traits(kernel: Instance) -> set[Trait]:
 
 
 def _by_shared_values(failed: Traits, sound: list[set[Trait]]) -> Iterator[Json]:
-    while failed and (group := _most_telling(failed, sound)):
+    """A value that many failures share may lead nowhere, and then one that tells by itself is looked for."""
+    while failed and (group := _most_telling(failed, sound, 0) or _most_telling(failed, sound, _LEAST_SHARE)):
         yield group
         failed = {name: failed[name] for name in sorted(failed.keys() - set(group["kernels"]))}
     if failed:
         yield {"shared": {}, "kernels": sorted(failed), "tried": len(failed) + len(sound)}
 
 
-def _most_telling(failed: Traits, sound: list[set[Trait]]) -> Json | None:
+def _most_telling(failed: Traits, sound: list[set[Trait]], least_share: float) -> Json | None:
     """Adds one value at a time: that which keeps the most failures and the highest share of them."""
     shared: list[Trait] = []
     while sound and len(shared) < _MOST_VALUES:
         bad, good = (Counter(trait for each in side for trait in each) for side in (failed.values(), sound))
         least = _LEAST_FOR_EACH_VALUE * (len(shared) + 1) if shared else 1
-        merits = {trait: count**2 / (count + good[trait]) for trait, count in bad.items() if count >= least}
-        best = max(sorted(merits.keys() - shared, key=str), key=merits.__getitem__, default=None)
-        as_it_is = len(failed) ** 2 / (len(failed) + len(sound))
-        if best is None or (shared and merits[best] <= as_it_is) or good[best] == len(sound):
+        merits = {
+            trait: count**2 / (count + good[trait])
+            for trait, count in sorted(bad.items(), key=str)
+            if count >= least and good[trait] < len(sound) and count > least_share * (count + good[trait])
+        }
+        best = max(merits, key=merits.__getitem__, default=None)
+        if best is None or (shared and merits[best] <= len(failed) ** 2 / (len(failed) + len(sound))):
             break
         shared.append(best)
         failed = {name: traits for name, traits in failed.items() if best in traits}

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from tiletune.build.resources import RESOURCES
+from tiletune.compilers.resources import RESOURCES
 from tiletune.files import Json
 from tiletune.run import Run
 

@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import asdict
 
-from tiletune.build.binaries import shippable
+from tiletune.build.shippable import shippable
 from tiletune.files import Json
 from tiletune.library.contest import is_comparable, why_stale
 from tiletune.library.diff import title

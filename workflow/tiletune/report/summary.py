@@ -7,7 +7,6 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from tiletune import __version__
 from tiletune.failures import repro_command
 from tiletune.files import Json
 from tiletune.library.contest import verified_rows
@@ -25,6 +24,7 @@ from tiletune.report.time_spent import time_spent
 from tiletune.report.trend import trend
 from tiletune.search.allocate import counts_by_op
 from tiletune.store import INCONCLUSIVE
+from tiletune.version import __version__
 
 
 def summarise(findings: Findings, folder: Path) -> Json:

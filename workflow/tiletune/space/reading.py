@@ -6,14 +6,14 @@ from typing import Any
 
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
+from tiletune.formats.axes import axis_values
 from tiletune.formats.documents import read_settings
-from tiletune.formats.limits import MOST_RAW_POINTS
 from tiletune.formats.schemas import check
 from tiletune.formats.tile_engine import as_space, is_tile_engine
+from tiletune.limits import MOST_RAW_POINTS
 from tiletune.ops.base import OURS, Family, Op
 from tiletune.ops.gemm_universal.ck import CK
 from tiletune.paths import WORKFLOW
-from tiletune.space.axes import axis_values
 
 KERNELS = {OURS: (OURS,), CK: (CK,), "both": (OURS, CK)}
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tiletune.files import digest
-from tiletune.formats.text import read_text
+from tiletune.text import read_text
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)".*', re.MULTILINE)
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tiletune.errors import InputError
-from tiletune.formats.limits import MOST_BYTES, MOST_LINE
+from tiletune.limits import MOST_BYTES, MOST_LINE
 
 Line = tuple[int, str]  # its number, and its text with the newline
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tiletune.build.toolchain import symbols
+from tiletune.compilers.toolchain import symbols
 from tiletune.files import Json
 from tiletune.targets import Target
 

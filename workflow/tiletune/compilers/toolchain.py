@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tiletune.build.command import CompileError, produce
+from tiletune.compilers.command import CompileError, produce
 from tiletune.errors import InputError
 from tiletune.files import Json, scratch_name
 from tiletune.paths import KERNELS

@@ -1,0 +1,203 @@
+"""The report of a GPU's run, from real searches and synthetic times, and in a real browser."""
+
+import contextlib
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from playwright.sync_api import sync_playwright
+
+import synthetic
+from pipeline import Project, tiled_space
+from support import lacking, new_run, tiled_instance
+from tiletune.history import with_screens
+from tiletune.library.logic import Logic, read_library
+from tiletune.problem import Variant
+from tiletune.report.failure_groups import cause_of, group_failures
+from tiletune.report.findings import Findings
+from tiletune.report.pages import write_report
+from tiletune.search.allocate import allocate
+from tiletune.search.manifest import chosen_instances
+from tiletune.search.sample import sample_round
+from tiletune.space.enumeration import enumerate_pools
+
+RCR = Variant("gemm_universal", "fp16", "rcr")
+SHAPES = "m,n,k,dtype,calls\n64,512,256,fp16,10\n1024,512,256,fp16,1\n256,512,256,fp16,2\n"
+VENDOR_US = {64: 12.8, 1024: 76.8, 256: 25.6}
+HOSTILE = "a.hip:1:1: error: </pre><script>alert(1)</script> | [link](x) @team"
+
+
+def time_us(kernel, problem):
+    """At best a tenth of m. Only `stages` matters much, and `group_m` a little."""
+    return problem.m / 10 * (1 + (kernel.parameters["stages"] == 1)) * (1 + (kernel.parameters["group_m"] - 1) / 1000)
+
+
+def fault(kernel):
+    if (kernel.parameters["tile_n"], kernel.parameters["split_k"]) == (64, 2):
+        return "wrong", f"{kernel.parameters['group_m']} of 4096 elements are wrong: [0, 1] is nan"
+    return ("compile_error", HOSTILE) if kernel.parameters["group_m"] == 7 else None
+
+
+class Days:
+    def __init__(self, folder):
+        self.project, self.history, self.logic = Project(folder, target="gfx942"), {}, None
+        self.project.write("shapes.csv", SHAPES)
+
+    def tune(self, name, stages, slowdown=1, budget="weekly", **config):
+        axes = {"stages": stages, "tile_n": [32, 64], "split_k": [1, 2], "group_m": {"min": 1, "max": 8}}
+        self.project.write("config/spaces/gemm_universal.yaml", tiled_space(**axes))
+        config |= {"shapes": "shapes.csv", "ops": "gemm_universal", "benchmark": {"skip_ratio": 0}}
+        with contextlib.chdir(self.project.folder):
+            run = new_run("gfx942", name, budget=budget, **config)
+            self._tune(run, lambda *pair: slowdown * time_us(*pair))
+        return self.project.json("summary", name)
+
+    def _tune(self, run, clock):
+        before = self.logic or Logic(run.target)
+        pools = enumerate_pools(run.settings["spaces"], run.problems, run.target)
+        allocation = allocate(run, pools, self.history)
+        sample = sample_round(run, 0, pools, allocation, self.history, [])
+        screens = [synthetic.screen_of(run, sample["picks"], clock, fault)]
+        final = synthetic.final_of(run, screens, before, clock, lambda problem: VENDOR_US[problem.m])
+        merged, compiles = synthetic.merge_of(run, before, final), [{"compiled": 0, "picks": sample["picks"]}]
+        chosen = chosen_instances(run, [sample])
+        findings = Findings(run, self.history, before, allocation, chosen, compiles, screens, final, merged)
+        write_report(findings, self.project.results(run.name))
+        self.history, self.logic = with_screens(self.history, screens), read_library(Path(merged["library"]))
+
+    def text(self, run, name):
+        return (self.project.results(run) / name).read_text()
+
+
+@pytest.fixture(scope="module")
+def days(tmp_path_factory):
+    days = Days(tmp_path_factory.mktemp("report"))
+    days.first = days.tune("first", stages=1)
+    days.project.write("results/damaged/gfx942/summary.json", "{")
+    days.second = days.tune("second", stages=[1, 2])
+    days.third = days.tune("third", stages=[1, 2], slowdown=1.5, compilers={"hipcc": {"flags": "-O1"}})
+    return days
+
+
+def test_the_library_is_compared_with_the_one_before_and_the_vendor_s_by_calls(days):
+    assert days.first["workload"]["speedup_over_before"] is None
+    assert "It has 3 new rows." in days.text("first", "summary.md")
+    assert days.second["workload"]["speedup_over_before"] == pytest.approx(2)
+    assert days.second["workload"]["speedup"] == pytest.approx((128 + 76.8 + 51.2) / (64 + 102.4 + 51.2))
+    assert [change["speedup"] for change in days.second["changes"]] == pytest.approx([2] * 3)
+    assert "Yes: the same calls take 50.0% less time" in days.text("second", "report.html")
+
+
+def test_a_regression_comes_first(days):
+    page = days.text("third", "report.html")
+    assert days.third["workload"]["speedup_over_before"] == pytest.approx(1 / 1.5)
+    assert page.index("No: the same calls take 50.0% more") < page.index("50% slower with") < page.index('"cards"')
+    assert "### Regressions" in days.text("third", "summary.md")
+
+
+def test_the_trend_has_each_readable_run(days):
+    assert {point["run"]: point["speed"] for point in days.third["trend"]} == pytest.approx(
+        {"first": 0.75, "second": 1.5, "third": 1}
+    )
+
+
+def test_the_best_found_starts_from_earlier_runs_and_rises_to_the_end(days):
+    for summary, start in ((days.first, 0), (days.second, 0.5)):
+        tried, speeds = zip(*summary["returns"]["curve"], strict=True)
+        assert (tried, speeds[0], speeds[-1]) == (tuple(range(33)), start, 1)
+        assert list(speeds) == sorted(speeds)
+    assert days.second["spaces"]["gemm_universal"].items() >= {"feasible": 64, "planned": 32, "tried": 64}.items()
+    assert "no instance is left to try" in days.text("second", "summary.md")
+
+
+def test_the_axis_that_decides_the_time_is_named_and_an_idle_one_is_not(tmp_path):
+    days = Days(tmp_path)
+    (family,) = days.tune("first", stages=[1, 2], budget=48)["axes"]
+    (axis,) = (axis for axis in family["axes"] if axis["effect"] > 0.2)
+    assert (axis["axis"], axis["fastest"], axis["effect"]) == ("stages", [[2, 3]], pytest.approx(1, abs=0.01))
+    assert "Probably not: half of the budget reached" in days.text("first", "summary.md")
+
+
+def test_failures_are_grouped_by_cause_and_by_the_values_that_they_share(days):
+    groups = [(each["status"], len(each["kernels"]), each["shared"]) for each in days.first["failure_groups"]]
+    assert groups == [("wrong", 8, {"split_k": 2, "tile_n": 64}), ("compile_error", 3, {"group_m": 7})]
+    assert all(failure["repro"] in days.text("first", "report.html") for failure in days.first["failed"])
+
+
+def test_a_compiler_s_message_stays_text(days):
+    assert "&lt;script&gt;" in days.text("first", "report.html")
+    assert [sign for sign in ("<script", "[link]", "@team", "> |") if sign in days.text("first", "summary.md")] == []
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (
+            "3 of 64 elements are wrong: [0, 1] is nan",
+            "on the probe 8x8x8 fp16 rcr: 90 of 99 elements are wrong: [2, 2]",
+        ),
+        ("/a/k.hpp:12:3: error: too large for gemm_32x32\nmore", "/b.hip(7): error: too large for gemm_64x64"),
+        ("no answer within 8 s", "no answer within 60 s"),
+    ],
+)
+def test_messages_that_differ_in_places_names_and_numbers_have_one_cause(one, other):
+    assert cause_of(one) == cause_of(other) != cause_of("Segmentation fault")
+
+
+@given(st.integers(0, 2**32), st.floats(0, 1))
+def test_every_failure_is_in_one_group_and_has_its_values(seed, share):
+    rng = np.random.default_rng(seed)
+    kernels = {tiled_instance(RCR, group_m=int(a), split_k=int(b)) for a, b in rng.integers(1, 7, (30, 2))}
+    failed = {kernel.name: kernel for kernel in sorted(kernels) if rng.random() < share}
+    failures = [(kernel, {"status": "crash", "detail": ""}) for kernel in failed.values()]
+    groups = group_failures(failures, sorted(kernels - set(failed.values())))
+    assert sorted(name for group in groups for name in group["kernels"]) == sorted(failed)
+    for group in groups:
+        assert all(failed[name].parameters.items() >= group["shared"].items() for name in group["kernels"])
+        assert not group["shared"] or 2 * len(group["kernels"]) > group["tried"]
+    json.dumps(groups)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        lacking("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_page_sorts_and_filters_offline_and_without_errors(days, browser, width):
+    page, requests, complaints = browser.new_page(viewport={"width": width, "height": 800}), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda complaint: complaints.append(complaint))
+    page.goto(address := (days.project.results("second") / "report.html").as_uri())
+
+    def heights():
+        return [int(row.split()[0]) for row in page.locator("#table tbody tr:visible").all_inner_texts()]
+
+    assert heights() == [64, 1024, 256]
+    for heading, order in (
+        ("Time, µs", [64, 256, 1024]),
+        ("Vendor ratio", [1024, 256, 64]),
+        ("Problem", [64, 256, 1024]),
+    ):
+        for expected in (order, order[::-1]):
+            page.get_by_role("button", name=heading, exact=True).click()
+            assert heights() == expected
+    page.fill("#words", "FP16 64x512")
+    assert (heights(), page.inner_text("#shown")) == ([64], "1 of 3")
+    page.fill("#words", "")
+    page.select_option("#kind", "loss")
+    assert heights() == [1024]
+
+    sections = page.locator("section").evaluate_all("all => all.map(section => section.id)")
+    assert sections == ["library", "problems", "tuning", "failures", "provenance"]
+    assert page.locator("figure svg").count() == 3
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert (requests, complaints) == ([address], [])

@@ -1,0 +1,34 @@
+"""How a budget becomes rounds and jobs."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tiletune.files import write_json
+from tiletune.report.time_spent import time_spent
+from tiletune.shards import Shards, usual_rounds
+
+
+@pytest.mark.parametrize(
+    ("budget", "rounds", "last_learns_from"), [(63, 1, 0), (400, 2, 1), (1199, 3, 2), (1200, 4, 2), (8000, 12, 10)]
+)
+def test_large_rounds_overlap_and_small_ones_wait(budget, rounds, last_learns_from):
+    assert usual_rounds(budget) == rounds
+    assert len(Shards(budget, rounds, emulated=False).learned_from(rounds - 1)) == last_learns_from
+
+
+@given(st.integers(0, 50_000), st.integers(1, 64), st.booleans())
+def test_each_compile_job_feeds_one_screen_and_no_round_waits_for_itself(budget, rounds, emulated):
+    shards = Shards(budget, rounds, emulated)
+    fed = [job for screen in range(shards.benchmark_jobs) for job in shards.feeding(screen)]
+    assert fed == list(range(shards.compile_jobs))
+    assert all(earlier < index for index in range(rounds) for earlier in shards.learned_from(index))
+
+
+def test_overlaps_count_once_and_pauses_and_an_earlier_attempt_not_at_all(tmp_path):
+    spans = {"merge": (0, 5), "validate": (10, 11), "compile-0-0": (11, 21), "compile-0-1": (16, 26)}
+    for name, (start, end) in (spans | {"benchmark-0-0": (100, 104)}).items():
+        write_json(tmp_path / f"times/{name}.json", {"start": start, "end": end, "cpu_seconds": 1})
+    spent = time_spent(tmp_path)
+    assert (spent["seconds"], list(spent["stages"])) == (20, ["validate", "compile", "screen"])
+    assert spent["stages"]["compile"] == {"jobs": 2, "seconds": 15, "job_seconds": 20, "cpu_seconds": 2}

@@ -1,0 +1,63 @@
+"""Compiles kernels one to a call, as they would ship."""
+
+import tempfile
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiletune.build.codegen import instance_source
+from tiletune.compilers.command import CompileError, CompilerKilledError
+from tiletune.compilers.modules import compile_text
+from tiletune.files import Json, read_json, write_json
+from tiletune.problem import Instance
+from tiletune.run import Run
+
+
+@dataclass(frozen=True)
+class Shippable:
+    """A kernel compiled alone. The final comparison loads `module`, and the library links the same `object_file`."""
+
+    object_file: Path
+    module: Path
+
+    def exists(self) -> bool:
+        return self.object_file.exists() and self.module.exists()
+
+    @property
+    def resources_file(self) -> Path:
+        return self.object_file.with_suffix(".json")
+
+    def resources(self) -> Json:
+        return read_json(self.resources_file) if self.resources_file.exists() else {}
+
+
+def shippable(run: Run, instance: Instance) -> Shippable:
+    folder = run.store.folder(run.build_of(instance), instance.name)
+    return Shippable(folder / "isolated.o", folder / "isolated.so")
+
+
+def build_alone(run: Run, instances: Iterable[Instance], threads: int) -> dict[str, CompileError | CompilerKilledError]:
+    """Returns the failures by kernel."""
+
+    def build(instance: Instance) -> CompileError | CompilerKilledError | None:
+        files = shippable(run, instance)
+        try:
+            if not files.exists():
+                with tempfile.TemporaryDirectory() as folder:
+                    source, timeout = instance_source(instance, run.target), run.settings["compile"]["timeout_s"]
+                    compiled = Path(folder) / "kernel.o"
+                    if resources := compile_text(run.toolchain_for(instance), source, compiled, timeout):
+                        write_json(files.resources_file, resources.get(instance.name, {}))
+                    run.toolchain.isolate(compiled, instance.name, files.object_file)
+                run.toolchain.link_module([files.object_file], files.module)
+        except (CompileError, CompilerKilledError) as error:
+            return error
+        return None
+
+    distinct = sorted(set(instances))
+    run.toolchain.require_same_version()
+    with ThreadPoolExecutor(threads) as pool:
+        return {
+            instance.name: error for instance, error in zip(distinct, pool.map(build, distinct), strict=True) if error
+        }

@@ -1,0 +1,1 @@
+"""Finds and runs compilers and linkers. They know no kernel."""
