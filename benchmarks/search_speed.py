@@ -62,6 +62,7 @@ def one_round() -> None:
     Path("shapes.csv").write_text("m,n,k,dtype\n" + "".join(shapes))
     # Without estimates to rule pairs out, every problem weighs every candidate.
     config = {"spaces": {OP.name: write_space(2)}, "shapes": "shapes.csv", "rounds": 8, "benchmark": {"skip_ratio": 0}}
+    config["ops"] = OP.name
     run = start_run("benchmark", TARGET, Config(overrides=config).for_target(TARGET))
     (pool,) = enumerate_pools(run.settings["spaces"], run.problems, TARGET)
     rng, keys = np.random.default_rng(0), [problem.key for problem in run.problems]

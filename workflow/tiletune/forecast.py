@@ -26,7 +26,7 @@ class Pace(NamedTuple):
 
 # docs/benchmarks.md has these runs.
 _ON_A_GPU = Pace("an H100 on the suite", 20, 0.016, 1.27, 0.054, 2.8)
-_IN_THE_EMULATOR = Pace("the emulator on its default shapes", 10, 0.05, 1, 0.7, 2)
+_IN_THE_EMULATOR = Pace("the emulator on its default shapes", 8, 0.1, 0.5, 0.15, 2.5)
 
 
 class Forecast(NamedTuple):

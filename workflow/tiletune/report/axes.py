@@ -8,7 +8,7 @@ import pandas as pd
 from tiletune.files import Json
 from tiletune.report.findings import Findings
 
-_LEAST_INSTANCES = 8
+_LEAST_INSTANCES = 24
 _LEAST_EFFECT = 0.01
 
 

@@ -29,7 +29,6 @@ _STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#e4e7ec",
-    "legend.frameon": False,
     "text.parse_math": False,
 }
 
@@ -73,7 +72,8 @@ def _roofline(axes: Axes, summary: Json) -> None:
         low, high = axis.get_data_interval()
         axis.set_view_interval(10 ** np.floor(np.log10(low)) if high < 20 * low else low / 1.2, 1.8 * high, ignore=True)
         axis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
-    axes.legend(loc="lower right")
+    if summary["speedup"]:
+        axes.legend(loc="lower right")
 
 
 def _returns(axes: Axes, summary: Json) -> None:
@@ -99,7 +99,8 @@ def _trend(axes: Axes, summary: Json) -> None:
     axes.set_xticks(ticks, [points[place]["run"][-14:] for place in ticks])
     axes.set(xlabel="Run", ylabel="The library's speed")
     axes.margins(x=0.1)
-    axes.ticklabel_format(axis="y", useOffset=False)
+    low, high = axes.get_ylim()
+    axes.set_ylim(min(low, 0.95), max(high, 1.05))  # or noise would look like a trend
     axes.legend()
 
 

@@ -5,6 +5,7 @@ from tiletune.words import counted, duration
 from tiletune.workload import coverage_line
 
 _ENOUGH_AT_HALF = 0.99
+_FEW_FOR_A_PROBLEM = 10  # instances
 _SAME_SPEED = 0.001
 
 
@@ -60,6 +61,9 @@ def tuning_verdict(summary: Json) -> str:
     at_half = summary["returns"]["at_half"]
     if not any(counts["new"] > counts["planned"] for counts in summary["spaces"].values()):
         return "Not in these spaces: no instance is left to try. Widen them, or add shapes."
+    tried, problems = sum(counts["tried"] for counts in summary["spaces"].values()), len(summary["problems"])
+    if tried < _FEW_FOR_A_PROBLEM * problems:
+        return f"Probably: the search has only tried {counted(tried, 'instance')} for {counted(problems, 'problem')}."
     if at_half is None:
         return "This run tried no instance, so it cannot tell."
     answer = "Probably not" if at_half >= _ENOUGH_AT_HALF else "Probably"

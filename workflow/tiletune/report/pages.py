@@ -27,7 +27,7 @@ def write_report(findings: Findings, folder: Path) -> None:
     for name, svg in drawn.items():
         write_text(folder / "figures" / f"{name}.svg", svg)
     write_text(folder / "report.html", _rendered("report.html.j2", summary, figures=drawn))
-    write_text(folder / "summary.md", _rendered("summary.md.j2", summary, headline=headline(summary)))
+    write_text(folder / "summary.md", _rendered("summary.md.j2", summary))
 
 
 def _rendered(template: str, summary: Json, **more: object) -> str:
@@ -43,7 +43,7 @@ def _rendered(template: str, summary: Json, **more: object) -> str:
     environment.filters |= {helper.__name__: helper for helper in helpers}
     verdicts = {"library": library_verdict(summary), "tuning": tuning_verdict(summary)}
     faults = {failure["kernel"]: failure for failure in summary["failed"]}
-    return environment.get_template(template).render(summary, verdicts=verdicts, faults=faults, **more)
+    return environment.get_template(template).render(summary, headline=headline(summary), verdicts=verdicts, faults=faults, **more)
 
 
 def bar_length(speedup: float) -> int:
