@@ -19,7 +19,7 @@ from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
 from tiletune.formats.documents import read_settings
 from tiletune.formats.op_folder import OpFolder, read_op_folder
-from tiletune.formats.schemas import check, defaults, load_schema
+from tiletune.formats.schemas import check, defaults, listed, load_schema
 from tiletune.formats.shapes import Assumed
 from tiletune.formats.tensile.logic import read_logic_document
 from tiletune.formats.tensile.settings import is_tuning_config, translate
@@ -174,7 +174,7 @@ class Config:
     @cached_property
     def op_folders(self) -> dict[str, OpFolder]:
         folders: dict[str, OpFolder] = {}
-        for name in _listed(self.values.get("custom_ops", [])):
+        for name in listed(self.values.get("custom_ops", [])):
             folder = read_op_folder(local_or_packaged(name))
             if (first := folders.setdefault(folder.op.name, folder)).file != folder.file:
                 raise self.error("custom_ops", f"{first.file} and {folder.file} both declare {folder.op.name}.")
@@ -206,8 +206,8 @@ class Config:
                 "instances", f"it lists {' '.join(variant)} kernels, but no shape needs them. Set 'shapes'."
             )
         for op, cap in self.values["max_instances"].items():
-            if (listed := sum(count for variant, count in variants.items() if variant.op == op)) > cap:
-                raise self.error("instances", f"it lists {listed} for {op}, but 'max_instances' allows {cap}.")
+            if (total := sum(count for variant, count in variants.items() if variant.op == op)) > cap:
+                raise self.error("instances", f"it lists {total} for {op}, but 'max_instances' allows {cap}.")
         return picks
 
     def _weights(self, ops: Iterable[str]) -> dict[str, float]:
@@ -227,7 +227,7 @@ class Config:
         return split_problems(wanted, ops, target, ", ".join(map(str, files)) or "the default shapes")
 
     def _shape_files(self) -> list[Path]:
-        return [local_or_packaged(name) for name in _listed(self.values.get("shapes", []))]
+        return [local_or_packaged(name) for name in listed(self.values.get("shapes", []))]
 
     @cached_property
     def _stated_calls(self) -> Counter[Problem]:
@@ -253,10 +253,6 @@ def _require_version(layer: Any, origin: str) -> None:
         )
     if Version(wanted) > Version(__version__):
         raise InputError(f"{origin}: it needs tiletune {wanted} or newer, and this is {__version__}.")
-
-
-def _listed(value: str | list[str]) -> list[str]:
-    return [value] if isinstance(value, str) else value
 
 
 def _words(value: str | list[str]) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tiletune.errors import InputError, nearest_name
 from tiletune.files import Json
+from tiletune.formats.schemas import listed
 from tiletune.ops.base import Axis
 
 
@@ -25,9 +26,9 @@ def _values(axis: Axis, given: Any, place: str) -> list[Any]:
     if "values" not in given and "min" not in given:
         raise InputError(f"{place}: {axis.name} has a step, but no min and max.")
     values = (
-        _listed(given["values"]) if "values" in given else range(given["min"], given["max"] + 1, given.get("step", 1))
+        listed(given["values"]) if "values" in given else range(given["min"], given["max"] + 1, given.get("step", 1))
     )
-    excluded = _listed(given.get("exclude", []))
+    excluded = listed(given.get("exclude", []))
     kept = [value for value in values if value not in excluded]
     for value in [*kept, *(word for word in excluded if isinstance(word, str))]:
         if axis.choices and not axis.allows(value):
@@ -37,7 +38,3 @@ def _values(axis: Axis, given: Any, place: str) -> list[Any]:
     if not kept:
         raise InputError(f"{place}: {axis.name} is {given}, which leaves no value.")
     return sorted(set(kept))
-
-
-def _listed(given: Any) -> list[Any]:
-    return given if isinstance(given, list) else [given]

@@ -6,14 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tiletune.abi import MOST_SCALARS, MOST_TENSORS
 from tiletune.errors import InputError, nearest_name
 from tiletune.expressions import holds, value_of
 from tiletune.files import Json
 from tiletune.formats.documents import read_settings
-from tiletune.formats.schemas import check, defaults, load_schema
+from tiletune.formats.schemas import check, defaults, listed, load_schema
 from tiletune.formats.type_names import parse_dtype
 from tiletune.ops import BUILT_IN
 from tiletune.ops.declared import FAMILY, DeclaredOp
@@ -60,14 +59,10 @@ def _about(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _listed(given: Any) -> list[Any]:
-    return given if isinstance(given, list) else [given]
-
-
 def _definition(stated: Json, folder: Path) -> Json:
     if stated["name"] in BUILT_IN:
         raise InputError(f"{stated['name']} is the name of a built-in op.")
-    sizes, launch = _listed(stated["sizes"]), stated["launch"]
+    sizes, launch = listed(stated["sizes"]), stated["launch"]
     taken = Counter([*sizes, *stated["axes"], *NAMES, "calls"])
     if twice := [name for name, count in taken.items() if count > 1]:
         raise InputError(f"{twice[0]!r} already has a meaning, so no size or axis can have that name.")
@@ -75,13 +70,13 @@ def _definition(stated: Json, folder: Path) -> Json:
         raise InputError(f"'fallback' must give a value to each axis and nothing else: {', '.join(stated['axes'])}.")
     return {
         "name": stated["name"],
-        "dtypes": list(dict.fromkeys(map(_dtype, _listed(stated["dtypes"])))),
+        "dtypes": list(dict.fromkeys(map(_dtype, listed(stated["dtypes"])))),
         "sizes": sizes,
         "arguments": _arguments(stated["arguments"], sizes),
         "axes": [{"name": name, "fallback": stated["fallback"][name]} for name in stated["axes"]],
-        "supports": _listed(stated["supports"]),
+        "supports": listed(stated["supports"]),
         "launch": {
-            **{key: list(map(str, _listed(launch[key]))) for key in ("grid", "block")},
+            **{key: list(map(str, listed(launch[key]))) for key in ("grid", "block")},
             "shared_bytes": str(launch.get("shared_bytes", 0)),
         },
         "probes": [_sizes(probe, sizes, f"probes[{index}]") for index, probe in enumerate(stated["probes"])],

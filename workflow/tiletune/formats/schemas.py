@@ -50,9 +50,13 @@ def defaults(schema: Json) -> Json:
     }
 
 
+def listed(given: Any) -> list[Any]:
+    """Where a schema takes a list, it takes one value too."""
+    return given if isinstance(given, list) else [given]
+
+
 def _types(schema: Json) -> list[str]:
-    stated = schema.get("type", [])
-    return [stated] if isinstance(stated, str) else list(stated)
+    return listed(schema.get("type", []))
 
 
 def _as_typed(value: Any, schema: Any) -> Any:

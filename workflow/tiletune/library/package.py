@@ -11,6 +11,7 @@ from tiletune.compilers.command import CompileError
 from tiletune.compilers.toolchain import HOST_FLAGS, Toolchain, compile_for_host
 from tiletune.errors import InputError
 from tiletune.files import Json, digest, scratch_name, write_bytes, write_json, write_text
+from tiletune.formats.schemas import listed
 from tiletune.library.dispatch import TEMPLATES, catalog_source
 from tiletune.library.logic import LOGIC_FILE, Logic
 from tiletune.library.manifest import MANIFEST_FILE, SHARED_OBJECT, solution_indices
@@ -25,12 +26,12 @@ _ENTRY_POINTS = KERNELS / "dispatch/library.cpp"
 
 
 def write_version(
-    toolchain: Toolchain, logic: Logic, parts: Mapping[Instance, Part], formats: str | Sequence[str], versions: Path
+    toolchain: Toolchain, logic: Logic, parts: Mapping[Instance, Part], formats: str | list[str], versions: Path
 ) -> Path:
     """The folder is named by its content and never changed, so an unchanged library is not written again."""
     manifest = _manifest(toolchain, parts)
     texts = _texts(toolchain, logic, parts, manifest)
-    suffixes = sorted({".yaml", *(f".{name}" for name in ([formats] if isinstance(formats, str) else formats))})
+    suffixes = sorted({".yaml", *(f".{name}" for name in listed(formats))})
     folder = versions / digest(logic.encoded(".json"), suffixes, manifest, texts)
     if (folder / SHARED_OBJECT).exists():
         return folder

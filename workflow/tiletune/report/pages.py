@@ -43,7 +43,9 @@ def _rendered(template: str, summary: Json, **more: object) -> str:
     environment.filters |= {helper.__name__: helper for helper in helpers}
     verdicts = {"library": library_verdict(summary), "tuning": tuning_verdict(summary)}
     faults = {failure["kernel"]: failure for failure in summary["failed"]}
-    return environment.get_template(template).render(summary, headline=headline(summary), verdicts=verdicts, faults=faults, **more)
+    return environment.get_template(template).render(
+        summary, headline=headline(summary), verdicts=verdicts, faults=faults, **more
+    )
 
 
 def bar_length(speedup: float) -> int:

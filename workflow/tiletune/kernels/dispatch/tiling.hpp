@@ -22,7 +22,7 @@ struct Sizes {
     double m, n, k, batch;
 };
 
-// How a kernel cuts a problem up, and what the pieces cost. `Tiling` in ops/base.py explains the fields.
+// How a kernel cuts a problem up, and what the pieces cost. ops/tiling.py explains the fields.
 struct Tiling {
     Divisor m, n, k, slices, slots;
     double step_us, piece_us, output_us, fixed_us;

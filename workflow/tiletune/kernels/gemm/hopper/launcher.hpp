@@ -17,8 +17,8 @@ public:
     static bool supports(const tiletune_args& args) {
         const Problem p(args);
         const auto is_mappable = [](const auto& matrix) {
-            return (matrix.lines | matrix.length) < (1 << 30) && (matrix.pitch | matrix.batch_stride) < int64_t(1)
-                                                                                                            << 39;
+            constexpr int64_t most_size = 1 << 30, most_stride = int64_t(1) << 39;
+            return (matrix.lines | matrix.length) < most_size && (matrix.pitch | matrix.batch_stride) < most_stride;
         };
         return Problem::fits(args) && is_mappable(p.a) && is_mappable(p.b) && is_mappable(p.d) &&
                ceil_div(p.k, K::tile_k) >= Config::cluster_k && K::Work::can_count(p) &&
