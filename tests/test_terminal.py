@@ -88,7 +88,7 @@ def test_a_self_test_that_cannot_start_still_leaves_its_file(project):
 @pytest.mark.thorough
 def test_the_self_test_runs_every_family_and_instruction_and_finds_a_broken_one(tmp_path):
     checkout, target = Checkout(tmp_path), find_target("emu-gfx942")
-    checkout.edit("gemm/tiled/kernel.hpp", "void run() const {", "void run() const { if (Config::by_die) return;")
+    checkout.edit("gemm/tiled/kernel.hpp", "void run() const {", "void run() const { if (Config::dies > 1) return;")
     done = checkout.tiletune("self-test", status=1)
     written = json.loads((tmp_path / "tiletune-self-test.json").read_text())
     statuses = {named_instance(each["kernel"], target): each["status"] for each in written["kernels"]}
