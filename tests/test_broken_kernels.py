@@ -141,6 +141,7 @@ def test_repro_times_a_good_kernel_and_leaves_a_source_that_builds_alone(swept):
     assert "names no kernel" in swept.tiletune("repro", "../etc", status=2).stderr
 
 
+@pytest.mark.thorough
 def test_kernels_that_pass_the_screen_by_luck_are_dropped_as_finalists(tmp_path):
     """One is wrong at every fifth call. The other is at every 25th, which only a winner's verification reaches."""
     checkout = sabotaged(tmp_path, "emu-gfx942", [51, 52], [(48, 64, 96)], stop_on_failure="at_end")

@@ -155,6 +155,7 @@ def test_other_headers_make_other_builds_of_ck_kernels_alone(project):
     assert Plan.make([], config).needs.to_compile(1)["mem_mb"] == 4000
 
 
+@pytest.mark.thorough
 def test_a_ck_tile_kernel_compiles_for_gfx942(project):
     toolchain_or_skip("gfx942")
     if "CK_PATH" not in os.environ:

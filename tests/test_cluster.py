@@ -61,12 +61,10 @@ def test_a_cluster_needs_a_target_but_a_local_run_with_jobs_does_not(project):
     assert "emu-gfx942" in project.call("run", "-n", "--jobs", "4").stdout
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("flags", "targets"),
-    [
-        (["--profile", "slurm"], ["emu-gfx942"]),
-        pytest.param(["--workflow-profile", "slurm"], ["emu-gfx942", "emu-gfx1201"], marks=pytest.mark.thorough),
-    ],
+    [(["--profile", "slurm"], ["emu-gfx942"]), (["--workflow-profile", "slurm"], ["emu-gfx942", "emu-gfx1201"])],
     ids=["one target", "two targets"],
 )
 def test_on_a_real_slurm(project, leases, flags, targets):

@@ -141,6 +141,7 @@ def test_a_deleted_library_is_made_again(tuned):
     assert len(read_library(tuned.library).rows) == 2
 
 
+@pytest.mark.thorough
 def test_later_runs_try_only_what_is_new_and_keep_earlier_rows(tuned, tmp_path):
     project = Project(shutil.copytree(tuned.folder, tmp_path / "moved", symlinks=True))
     shapes = project.write("two.csv", SHAPES)
@@ -159,6 +160,7 @@ def test_later_runs_try_only_what_is_new_and_keep_earlier_rows(tuned, tmp_path):
     assert sorted(problem.m for problem in read_library(project.library).rows) == [16, 33, 48]
 
 
+@pytest.mark.thorough
 def test_a_failure_in_the_final_comparison_outlasts_a_rerun(tuned, tmp_path):
     project = Project(shutil.copytree(tuned.folder, tmp_path / "copy", symlinks=True))
     project.run("daily")

@@ -16,6 +16,8 @@ from tiletune.library.logic import Logic, read_library
 from tiletune.library.manifest import read_manifest
 from tiletune.problem import Instance, Problem
 
+pytestmark = pytest.mark.thorough
+
 # Two squares, two skinny shapes, and one with a large k.
 SHAPES = "m,n,k,dtype,calls\n64,64,64,fp16,50\n128,64,32,fp16,1\n8,128,64,fp16,1\n16,64,32,fp16,1\n16,32,512,fp16,1\n"
 
@@ -51,7 +53,6 @@ def kernels_by_problem(folder):
     return {problem: row.kernel for problem, row in read_library(folder).rows.items()}
 
 
-@pytest.mark.thorough
 def test_a_library_rebuilt_from_its_manifest_is_as_fast_as_its_table_says(first_day, tmp_path):
     rebuilt, manifest = shutil.copytree(first_day.library, tmp_path / "rebuilt"), read_manifest(first_day.library)
     shutil.rmtree(rebuilt / "objects")
@@ -83,7 +84,6 @@ def test_further_forms_of_the_logic_are_written_on_request(first_day):
         assert Logic.read(first_day.library / name) == read_library(first_day.library)
 
 
-@pytest.mark.thorough
 def test_the_summary_says_how_the_dispatcher_serves_held_out_shapes(first_day, project):
     winners, efficiencies = kernels_by_problem(first_day.library), []
     for race in first_day.json("final")["survey"]:
@@ -101,7 +101,6 @@ def test_the_summary_says_how_the_dispatcher_serves_held_out_shapes(first_day, p
     assert summary["leave_one_out"]["Equality"]["mean"] < figures["mean"]
 
 
-@pytest.mark.thorough
 def test_a_new_compiler_makes_rows_stale_and_a_slowdown_can_fail_the_run(first_day, later):
     slow = later.write("slow++", '#!/bin/sh\n[ "$1" = --version ] && exec echo "slow++ 99.0.0"\nexec g++ "$@" -O0\n')
     slow.chmod(0o755)

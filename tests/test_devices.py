@@ -62,6 +62,7 @@ def test_a_killed_job_frees_its_device(hold):
     holder.communicate()
 
 
+@pytest.mark.thorough
 def test_two_pipelines_take_turns_on_one_device_and_one_store(tmp_path, leases):
     projects = [Project(tmp_path / name) for name in "ab"]
     for project, groups in zip(projects, ([1, 9], [10, 18]), strict=True):

@@ -100,7 +100,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(KILLS))
+@pytest.mark.parametrize("seed", [0, *thorough(*range(1, KILLS))])
 def test_a_kill_at_a_random_moment(yesterday, tmp_path, seed):
     """Every third starts from nothing, and the others from yesterday's store and library."""
     rng, way = random.Random(seed), list(WAYS)[seed % len(WAYS)]
@@ -173,6 +173,7 @@ def wrap_compiler(project, **reactions):
     return json.dumps({"cxx": {"path": "./cxx"}})
 
 
+@pytest.mark.thorough
 def test_a_compiler_that_never_returns_costs_one_instance(today):
     today.write("config/spaces/gemm_universal.yaml", tiled_space(group_m=[21, 22]))
     config = {"compilers": wrap_compiler(today, groupm21="sleep 9999 & wait"), "compile": "{timeout_s: 8}"}

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import support
-from pipeline import tiled_space
+from pipeline import thorough, tiled_space
 from support import GEMM, tiled_instance
 from tiletune.history import Record, freeze, measured_elsewhere
 from tiletune.problem import Instance
@@ -47,7 +47,7 @@ def sampled(run, history=None, elsewhere=()):
     return {Instance(**pick["instance"]): pick["problems"] for sample in samples for pick in sample["picks"]}
 
 
-@pytest.mark.parametrize("target", ["gfx942", "sm_90"])
+@pytest.mark.parametrize("target", ["sm_90", *thorough("gfx942")])
 def test_a_sample_is_seeded_by_the_run_and_reaches_every_problem(project, target):
     run = support.new_run(target, budget=400, rounds=2)  # so that each op has a pick for each of its problems
     picks = sampled(run)
