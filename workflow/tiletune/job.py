@@ -1,6 +1,7 @@
 """What every job does alike."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -42,9 +43,21 @@ def errors_as_messages() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def uncollected() -> Iterator[None]:
+    """For imports. Searching modules for garbage, as they load and again at exit, takes a third of a short process."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextlib.contextmanager
 def job(log: str) -> Iterator[None]:
     """A job may be killed at any moment, so it is not tidied up from within: guards do that once it has gone."""
     start = time.time() - time.process_time()  # with Python's own start
+    gc.freeze()  # the modules, as `uncollected` does
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_die_with, args=[int(os.environ[ENGINE_VARIABLE])], daemon=True).start()
     with errors_as_messages():

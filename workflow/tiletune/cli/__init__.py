@@ -4,7 +4,7 @@ import io
 import sys
 
 from tiletune.cli.run import start_snakemake
-from tiletune.job import errors_as_messages
+from tiletune.job import errors_as_messages, uncollected
 
 
 def main() -> None:
@@ -14,6 +14,6 @@ def main() -> None:
         # Importing the other commands takes a second, and this one only hands over to Snakemake.
         if sys.argv[1:2] == ["run"] and "--help" not in sys.argv:
             start_snakemake(sys.argv[2:])
-        from tiletune.cli.app import app
-
+        with uncollected():
+            from tiletune.cli.app import app
         app()

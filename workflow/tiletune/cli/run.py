@@ -8,6 +8,7 @@ from pathlib import Path
 import typer
 
 from tiletune.formats.documents import read_settings
+from tiletune.job import uncollected
 from tiletune.paths import WORKFLOW
 
 
@@ -24,8 +25,10 @@ def run(context: typer.Context) -> None:
 
 def start_snakemake(arguments: list[str]) -> None:
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    snakemake = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
-    os.execv(sys.executable, [*snakemake, *_resolved(arguments)])
+    with uncollected():
+        import snakemake.cli
+    sys.argv = ["snakemake", "--snakefile", str(WORKFLOW / "Snakefile"), *_resolved(arguments)]
+    snakemake.cli.main()
 
 
 def _resolved(arguments: list[str]) -> Iterator[str]:

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
-from scipy.optimize import minimize
+import scipy  # loads its parts on first use, and a first round needs none
 
 from tiletune.search.grid import Grid, Mask, Numbers, Rows
 
@@ -45,7 +44,7 @@ class Model:
         fitted = slice(None, None, 2 if len(kept) > _MOST_OBSERVATIONS // 2 else 1)
         self._weights = _likeliest_weights(apart[:, fitted, fitted], fixed[fitted, fitted], targets[fitted])
         self._factor = np.linalg.cholesky(np.exp(-np.tensordot(self._weights, apart, 1)) + fixed)
-        self._coefficients = cho_solve((self._factor, True), targets).astype(np.float32)
+        self._coefficients = scipy.linalg.cho_solve((self._factor, True), targets).astype(np.float32)
 
     def means(self, rows: Rows, guesses: Numbers) -> Numbers:
         return self._means(self._with_evidence(rows, guesses), guesses)
@@ -57,7 +56,9 @@ class Model:
         """
         covariance = self._with_evidence(rows, guesses)
         means, guesses = self._means(covariance, guesses), guesses - self._centre
-        explained = solve_triangular(self._factor.astype(np.float32), covariance.T, lower=True, check_finite=False)
+        explained = scipy.linalg.solve_triangular(
+            self._factor.astype(np.float32), covariance.T, lower=True, check_finite=False
+        )
         variances = 1 + _SLOPE_VARIANCE * (guesses**2).sum(axis=1) - (explained**2).sum(axis=0)
         pending = np.zeros((0, len(rows)), dtype=np.float32)
         while free[rows].any():
@@ -106,8 +107,8 @@ def _likeliest_weights(apart: Numbers, fixed: Numbers, targets: Numbers) -> Numb
     def surprise(logs: Numbers) -> tuple[float, Numbers]:
         weights = np.exp(logs)
         alike = np.exp(-weights @ flat).reshape(fixed.shape)
-        factor = cho_factor(alike + fixed, lower=True, check_finite=False)
-        inverse = cho_solve(factor, np.eye(len(targets)), check_finite=False)
+        factor = scipy.linalg.cho_factor(alike + fixed, lower=True, check_finite=False)
+        inverse = scipy.linalg.cho_solve(factor, np.eye(len(targets)), check_finite=False)
         solved, deviation = inverse @ targets, (logs - usual) / _WEIGHT_SPREAD
         value = (targets @ solved + deviation @ deviation) / 2 + np.log(np.diag(factor[0])).sum()
         slope = weights * (flat @ ((np.outer(solved, solved) - inverse) * alike).ravel()) / 2
@@ -115,7 +116,7 @@ def _likeliest_weights(apart: Numbers, fixed: Numbers, targets: Numbers) -> Numb
 
     if not len(apart):
         return usual
-    found = minimize(
+    found = scipy.optimize.minimize(
         surprise, usual, jac=True, method="L-BFGS-B", bounds=[(-7, 3)] * len(usual), options={"maxiter": 20}
     )
     weights: Numbers = np.exp(found.x)
