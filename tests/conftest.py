@@ -15,6 +15,7 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """Hundreds of pipelines import the same modules, and compile the same harness, dispatcher and general kernels."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, in every process that imports NumPy
     if shutil.which("ccache") and not hasattr(config, "workerinput"):
         cache = tempfile.TemporaryDirectory(prefix="ccache", ignore_cleanup_errors=True)
         config.add_cleanup(cache.cleanup)

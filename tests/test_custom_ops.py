@@ -127,6 +127,7 @@ def test_the_library_needs_neither_the_folder_nor_the_config(later):
     assert sorted(problem.op for problem in read_library(later.library).rows) == ["gemm_universal", "rmsnorm"]
 
 
+@pytest.mark.thorough
 def test_an_edit_is_verified_afresh_and_a_wrong_instance_never_ships(later, tuned):
     folder = later.folder / "my op"
     edit(folder / "op.yaml", "  held: [1, 2, 4, 8]", "  held: [4]\n  skew: [1, 2]")

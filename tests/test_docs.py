@@ -35,6 +35,7 @@ def python(clone, program):
     return Project(clone.folder, [sys.executable, "-c"]).call(program).stdout
 
 
+@pytest.mark.thorough
 def test_the_tutorial(clone):
     if not shutil.which("cmake"):
         lacking("cmake is not installed")

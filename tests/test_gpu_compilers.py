@@ -8,7 +8,6 @@ import pytest
 
 from pipeline import thorough
 from support import (
-    AMD_ARCHITECTURES,
     GEMM,
     build_candidates,
     covering_instances,
@@ -139,14 +138,14 @@ def test_every_op_compiles(target, tmp_path):
     assert {instance.op for instance in candidates} == set(BUILT_IN)
 
 
-@pytest.mark.parametrize("target", ["gfx942", *thorough("sm_90")])
+@pytest.mark.parametrize("target", ["gfx950", *thorough("gfx90a", "gfx1100", "gfx1201")])
 def test_the_harness_compiles(target, tmp_path):
     assert Path(build_harness(toolchain_or_skip(target), Store(tmp_path, target)).module).exists()
 
 
 @pytest.mark.thorough
 def test_the_compile_stage_needs_no_gpu(project):
-    targets = [*AMD_ARCHITECTURES, "sm_90"]
+    targets = ["gfx942", "sm_90"]
     for target in targets:
         toolchain_or_skip(target)
     shapes = project.write("shapes.csv", "m,n,k,dtype,layout\n1024,1024,1024,bf16,rcr\n64,4096,4096,fp16,rrr\n")
@@ -161,7 +160,8 @@ def test_the_compile_stage_needs_no_gpu(project):
         assert "no usable gfx942 GPU" in refused.stderr
 
 
-@pytest.mark.parametrize("target", ["gfx942", *thorough("sm_90")])
+@pytest.mark.thorough
+@pytest.mark.parametrize("target", ["gfx942", "sm_90"])
 def test_a_gpu_library_links_and_dispatches(project, target):
     if not toolchain_or_skip(target).library_folders:
         pytest.skip("the toolkit has no runtime library")

@@ -35,10 +35,8 @@ def git_url(source, _):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize(
-    ("origin", "config"),
-    [(git_url, "budget=1 shapes=one.csv"), pytest.param(wheel, "budget=7", marks=pytest.mark.thorough)],
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize(("origin", "config"), [(git_url, "budget=1 shapes=one.csv"), (wheel, "budget=7")])
 def test_daily_runs_in_an_empty_folder(project, tmp_path, origin, config):
     source = tmp_path / "source"
     outputs = {"results", "store", "library"}

@@ -152,7 +152,8 @@ def test_a_second_pipeline_and_trimming_stay_out_of_a_run(today):
     eventually(lambda: not today.processes(), 30)
 
 
-@pytest.mark.parametrize("spare_kib", [40, *thorough(400)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("spare_kib", [40, 400])
 def test_a_full_disk(today, spare_kib):
     """The store is on a small file system for the first try, which only this process tree sees."""
     if subprocess.run(["unshare", "--map-root-user", "--mount", "true"], capture_output=True).returncode:

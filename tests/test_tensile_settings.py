@@ -142,6 +142,7 @@ def test_the_prediction_threshold_is_the_share_that_a_problem_times(project):
     assert 0.25 <= suited(0.25) / suited(2.0) < 0.3
 
 
+@pytest.mark.thorough
 def test_a_config_runs_as_it_is_and_generates_redoes_or_spares_as_it_says(project):
     space = project.write("space.yaml", tiled_space(stages=[1, 2]))
 
