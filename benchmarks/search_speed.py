@@ -1,4 +1,4 @@
-"""What enumeration and a round's choice cost at scale: python benchmarks/search_speed.py
+"""What enumeration and a round's choice cost at scale: OPENBLAS_NUM_THREADS=1 python benchmarks/search_speed.py
 
 The measurements that the round learns from are synthetic, and so is a space large enough.
 """

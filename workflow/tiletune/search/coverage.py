@@ -85,7 +85,10 @@ class Coverage:
         return int(rows[self._order[rows].argmin()])
 
     def _distances(self, point: NDArray[np.int16]) -> NDArray[np.int16]:
-        distances: NDArray[np.int16] = np.abs(self._points - point[:, None]).sum(axis=0, dtype=np.int16)
+        """One axis at a time stays in the processor's cache."""
+        distances = np.zeros_like(self._gaps)
+        for points, value in zip(self._points, point, strict=True):
+            distances += np.abs(points - value)
         return distances
 
     def _catch_up(self) -> None:
