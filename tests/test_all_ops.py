@@ -15,6 +15,8 @@ from tiletune.formats.workloads import read_shapes
 from tiletune.library.logic import read_library
 from tiletune.ops import BUILT_IN
 
+pytestmark = pytest.mark.thorough
+
 BF16, FP8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fnuz
 
 

@@ -130,7 +130,8 @@ def test_no_form_of_the_largest_hopper_tile_leaves_its_registers(tmp_path):
     assert ["__local_depot" in entry for entry in entries if "wgmma" in entry] == [False] * len(forms)
 
 
-@pytest.mark.parametrize("target", ["gfx942", *thorough("gfx950", "gfx1201", "sm_90")])
+@pytest.mark.thorough
+@pytest.mark.parametrize("target", ["gfx942", "gfx950", "gfx1201", "sm_90"])
 def test_every_op_compiles(target, tmp_path):
     toolchain = toolchain_or_skip(target)
     instances = [each for name in BUILT_IN for each in sample_of(OPS[name], toolchain.target, 3, seed=len(target))]

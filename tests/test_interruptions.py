@@ -15,10 +15,12 @@ from collections import Counter
 import psutil
 import pytest
 
-from pipeline import SHAPES, Project, eventually, finish, thorough, tiled_space
+from pipeline import SHAPES, Project, eventually, finish, tiled_space
 from support import lacking
 from tiletune.library.logic import read_library
 from tiletune.library.manifest import read_manifest
+
+pytestmark = pytest.mark.thorough
 
 KILLS = int(os.environ.get("TILETUNE_TEST_KILLS", 3))
 BUDGET = 10
@@ -100,7 +102,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("seed", [0, *thorough(*range(1, KILLS))])
+@pytest.mark.parametrize("seed", range(KILLS))
 def test_a_kill_at_a_random_moment(yesterday, tmp_path, seed):
     """Every third starts from nothing, and the others from yesterday's store and library."""
     rng, way = random.Random(seed), list(WAYS)[seed % len(WAYS)]
@@ -120,7 +122,6 @@ def test_a_kill_at_a_random_moment(yesterday, tmp_path, seed):
     assert_running_again_finishes(project)
 
 
-@pytest.mark.thorough
 def test_a_kill_that_leaves_half_a_line(today):
     engine = today.start(*today.pipeline("daily", "--resources", "mem_mb=1500"))
     eventually(lambda: len(today.stored()) >= 4 + 0.6 * BUDGET)
@@ -131,7 +132,6 @@ def test_a_kill_that_leaves_half_a_line(today):
     assert_running_again_finishes(today)
 
 
-@pytest.mark.thorough
 def test_a_worker_that_is_killed_near_the_end_is_replaced(today, leases):
     engine = today.start(*today.pipeline("daily"), HIP_VISIBLE_DEVICES="0")
     eventually(lambda: len(list(today.results().glob("heats/*.json"))) >= 3)
@@ -152,7 +152,6 @@ def test_a_second_pipeline_and_trimming_stay_out_of_a_run(today):
     eventually(lambda: not today.processes(), 30)
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("spare_kib", [40, 400])
 def test_a_full_disk(today, spare_kib):
     """The store is on a small file system for the first try, which only this process tree sees."""
@@ -174,7 +173,6 @@ def wrap_compiler(project, **reactions):
     return json.dumps({"cxx": {"path": "./cxx"}})
 
 
-@pytest.mark.thorough
 def test_a_compiler_that_never_returns_costs_one_instance(today):
     today.write("config/spaces/gemm_universal.yaml", tiled_space(group_m=[21, 22]))
     config = {"compilers": wrap_compiler(today, groupm21="sleep 9999 & wait"), "compile": "{timeout_s: 8}"}
@@ -194,7 +192,6 @@ def test_a_killed_pipeline_takes_its_compilers_with_it(today):
     engine.communicate()
 
 
-@pytest.mark.thorough
 def test_compilers_keep_to_the_memory_cap_and_a_kill_is_retried_and_never_stored(today):
     today.write("config/spaces/gemm_universal.yaml", tiled_space(vector=1, group_m={"min": 21, "max": 30}))
     python = shlex.quote(sys.executable)
@@ -216,7 +213,6 @@ def test_compilers_keep_to_the_memory_cap_and_a_kill_is_retried_and_never_stored
     assert [name[-2:] for name in today.chosen("second")] == ["22"]
 
 
-@pytest.mark.thorough
 def test_trimming_keeps_results_and_all_that_a_library_uses(today, tmp_path):
     other = Project(shutil.copytree(today.folder / "config", tmp_path / "other/config").parent)
     other.write("shapes.csv", "m,n,k,dtype\n16,16,16,bf16\n")
