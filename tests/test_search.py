@@ -48,13 +48,17 @@ def sampled(run, history=None, elsewhere=()):
 
 
 @pytest.mark.parametrize("target", ["sm_90", *thorough("gfx942")])
-def test_a_sample_is_seeded_by_the_run_and_reaches_every_problem(project, target):
+def test_a_sample_reaches_every_problem(project, target):
     run = support.new_run(target, budget=400, rounds=2)  # so that each op has a pick for each of its problems
     picks = sampled(run)
     assert len(picks) == 400
     assert set(itertools.chain(*picks.values())) == {problem.key for problem in run.problems}
-    assert sampled(run) == picks
-    assert len(sampled(support.new_run(target, "second", budget=400)).keys() & picks.keys()) < len(picks) / 2
+
+
+def test_a_sample_is_seeded_by_the_run(project):
+    first, again, second = (sampled(support.new_run("sm_90", name, budget=400, rounds=2)) for name in "aab")
+    assert first == again
+    assert len(first.keys() & second.keys()) < len(first) / 2
 
 
 def test_a_sample_spreads_wider_than_chance(project):

@@ -99,7 +99,7 @@ def test_the_self_test_runs_every_family_and_instruction_and_finds_a_broken_one(
     tiled = [kernel for kernel in statuses if kernel.family == "tiled"]
     assert {(each.dtype, tuple(each.parameters[f"warp_tile_{side}"] for side in "mnk")) for each in tiled} == {
         (dtype, shape) for dtype in OPS["gemm_universal"].dtypes for shape in target.matrix_unit(dtype).shapes
-    }
+    } - {("fp32", (32, 32, 2))}  # the default space has this instruction only four in a row, as 32x32x8
 
 
 def test_a_terminal_gets_a_bar_and_its_cursor_back(project):
