@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -16,6 +17,7 @@ def pytest_configure(config):
     """Hundreds of pipelines import the same modules, and compile the same harness, dispatcher and general kernels."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, in every process that imports NumPy
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, as would its pipelines
     if shutil.which("ccache") and not hasattr(config, "workerinput"):
         cache = tempfile.TemporaryDirectory(prefix="ccache", ignore_cleanup_errors=True)
         config.add_cleanup(cache.cleanup)

@@ -192,6 +192,16 @@ def test_a_killed_pipeline_takes_its_compilers_with_it(today):
     engine.communicate()
 
 
+def test_ctrl_c_stops_the_compilers_and_blames_no_job(today):
+    engine = today.start(*today.pipeline("compile", compilers=wrap_compiler(today, groupm="sleep 9999 & wait")))
+    eventually(lambda: any(process.name() == "sleep" for process in today.processes()))
+    WAYS["ctrl-c"](today, engine)
+    _, told, afterwards = engine.communicate(timeout=60)[1].partition("Finished work is kept")
+    assert told
+    assert "has failed" not in afterwards
+    eventually(lambda: not today.processes(), 30)
+
+
 def test_compilers_keep_to_the_memory_cap_and_a_kill_is_retried_and_never_stored(today):
     today.write("config/spaces/gemm_universal.yaml", tiled_space(vector=1, group_m={"min": 21, "max": 30}))
     python = shlex.quote(sys.executable)

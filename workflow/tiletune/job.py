@@ -40,6 +40,8 @@ def errors_as_messages() -> Iterator[None]:
         clear_line()
         print(f"{MESSAGE_MARK}{error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from tiletune.job import MESSAGE_MARK, clear_line
 from tiletune.plan import Plan
 from tiletune.report.headline import headline
 
-_WORTH_TELLING = ("Nothing to be done", "Trying to restart", "Terminating", "Will exit", "Complete log")
+_WORTH_TELLING = ("Nothing to be done", "Trying to restart", "Will exit", "Complete log")
 # These only repeat that a job has failed.
 _ECHOES = ("RuleException:\nCalledProcessError", "Exiting because a job", "WorkflowError:\nAt least one job")
 
@@ -25,6 +25,7 @@ class Terminal:
         self._plan, self._workflow, self._is_starting_jobs = plan, workflow, is_starting_jobs
         self._progress: Progress | None = None
         self._meter: Meter | None = None
+        self._is_interrupted = False
         settings = workflow.output_settings
         self._is_ours = not (settings.verbose or settings.printshellcmds or settings.debug_dag or settings.quiet)
         if workflow.is_main_process and self._is_ours:
@@ -66,12 +67,18 @@ class Terminal:
         return int(stated or 1)
 
     def _passes(self, record: logging.LogRecord) -> bool:
+        if self._is_interrupted:
+            return False  # the jobs that stop now have not failed
         if not self._is_starting_jobs():
             return True
         event, message = getattr(getattr(record, "event", None), "name", ""), str(record.msg)
         if event == "JOB_FINISHED" and self._progress and self._meter:
             self._progress.finish(vars(record)["job_id"])
             self._meter.show(self._progress.swept, self._progress.doing())
+        elif message.startswith("Terminating processes"):
+            self._is_interrupted = True
+            clear_line()
+            say(f"{MESSAGE_MARK}interrupted. Finished work is kept, and the same command goes on from there.")
         elif event == "JOB_ERROR" and not self._workflow.output_settings.show_failed_logs:
             clear_line()
             say(self._failure(vars(record)))
