@@ -1,7 +1,7 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -n auto --dist loadfile
+PYTEST := $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
 
 .PHONY: daily test test-thorough lint docs
 
@@ -9,7 +9,7 @@ daily: .venv/installed
 	$(BIN)/tiletune run daily --cores $(CORES) $(ARGS)
 
 test: .venv/with-test
-	$(PYTEST) --no-loadscope-reorder -m 'not thorough' $(ARGS)
+	$(PYTEST) -m 'not thorough' $(ARGS)
 
 test-thorough: .venv/with-test
 	$(PYTEST) -m thorough $(ARGS)

@@ -25,6 +25,16 @@ def pytest_configure(config):
         os.environ["PATH"] = f"{ROOT / 'tests/fixtures/cached'}:{os.environ['PATH']}"
 
 
+def pytest_collection_modifyitems(items):
+    """Of the thorough tests, the longest start first. Last come variants of quick tests, which a slow host may cut."""
+    turns = {"cluster": -1, "interruptions": -1, "gpu_compilers": 1, "emulated_kernels": 2, "final": 2, "search": 2}
+    items.sort(
+        key=lambda item: (
+            turns.get(item.path.stem.removeprefix("test_"), 0) if item.get_closest_marker("thorough") else 0
+        )
+    )
+
+
 @pytest.fixture(autouse=True)
 def _forget_declared_ops():
     yield
