@@ -27,7 +27,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """Of the thorough tests, the longest start first. Last come variants of quick tests, which a slow host may cut."""
-    turns = {"cluster": -1, "interruptions": -1, "gpu_compilers": 1, "emulated_kernels": 2, "final": 2, "search": 2}
+    turns = {"cluster": -1, "interruptions": -1, "emulated_kernels": 1, "final": 1, "search": 1}
     items.sort(
         key=lambda item: (
             turns.get(item.path.stem.removeprefix("test_"), 0) if item.get_closest_marker("thorough") else 0
