@@ -67,8 +67,6 @@ class Terminal:
         return int(stated or 1)
 
     def _passes(self, record: logging.LogRecord) -> bool:
-        if self._is_interrupted:
-            return False  # the jobs that stop now have not failed
         if not self._is_starting_jobs():
             return True
         event, message = getattr(getattr(record, "event", None), "name", ""), str(record.msg)
@@ -79,6 +77,8 @@ class Terminal:
             self._is_interrupted = True
             clear_line()
             say(f"{MESSAGE_MARK}interrupted. Finished work is kept, and the same command goes on from there.")
+        elif event == "JOB_ERROR" and self._is_interrupted:
+            return False  # it was stopped, and has not failed
         elif event == "JOB_ERROR" and not self._workflow.output_settings.show_failed_logs:
             clear_line()
             say(self._failure(vars(record)))
