@@ -12,7 +12,6 @@ Two libraries are compared through their dispatchers, in turns.
 """
 
 import argparse
-import contextlib
 import json
 import statistics
 import subprocess
@@ -20,17 +19,9 @@ import sys
 import time
 from pathlib import Path
 
-from tiletune.bench.harness import build_harness
-from tiletune.bench.methods import Effort, time_interleaved
-from tiletune.bench.supervisor import Supervisor
-from tiletune.bench.worker import Candidate
-from tiletune.config.config import Config
-from tiletune.formats.workloads import read_shapes
-from tiletune.library.logic import read_library
-from tiletune.library.manifest import SHARED_OBJECT
-from tiletune.ops import BUILT_IN
+from against_library import times_of
+
 from tiletune.report.summary import SUMMARY
-from tiletune.store.store import Store
 from tiletune.system.paths import WORKFLOW
 
 STEPS = ("tier", "short", "scratch", "added", "again")
@@ -51,16 +42,9 @@ def tune(folder, step, budget, *shapes):
 
 
 def compare(shapes, folder, baseline_folder):
-    libraries = [next(each.glob("library/[!.]*")).resolve() for each in (folder, baseline_folder)]
-    config, target = Config(), read_library(libraries[0]).target
-    with contextlib.redirect_stdout(sys.stderr):
-        harness = build_harness(BUILT_IN, config.toolchain(target), Store(folder / "store", target.name))
-    dispatchers, ratios = [Candidate(each.name, str(each / SHARED_OBJECT), None) for each in libraries], {}
-    with Supervisor(harness, config.policy(target), BUILT_IN) as supervisor:
-        for problem in read_shapes([shapes]):
-            (ours, theirs), _ = time_interleaved(supervisor, problem, dispatchers, Effort.full(supervisor.policy))
-            assert ours.status == theirs.status == "ok", (problem, ours, theirs)
-            ratios[problem] = theirs.time_us / ours.time_us
+    libraries = [next(each.glob("library/[!.]*")) for each in (folder, baseline_folder)]
+    times = times_of(shapes, libraries, folder / "store")
+    ratios = {problem: each.other / each.library for problem, each in times.items()}
     mean = statistics.geometric_mean(ratios.values())
     print(f"  Its speed is {mean:.3f} of {baseline_folder.name}'s on {shapes.name}. The lowest are:")
     for problem in sorted(ratios, key=ratios.get)[:5]:
