@@ -225,7 +225,7 @@ def test_the_rules_count_the_threads_and_the_shared_memory_that_the_launchers_as
                 assert target.resident_workgroups(kernel.threads, kernel.shared_bytes, 16) >= point.blocks_per_cu
                 stage_bytes = traits.all_bytes_of_stage(point, instance.types)
                 buffer_bytes = kernel.shared_bytes - traits.stages(point, target, instance.types) * stage_bytes
-                assert buffer_bytes in (8, 8192 * point.consumers, 16384 * point.consumers), instance.name
+                assert buffer_bytes in (16, *(size * point.consumers for size in (4096, 8192, 16384))), instance.name
                 continue
             sizes = kernel.shared_bytes, kernel.shared_bytes - 1
             fits = [bool(rule(point, replace(target, shared_bytes=size), instance.variant)) for size in sizes]

@@ -51,6 +51,11 @@ struct ScaleMatrix {
                uintptr_t(tensor.data) % sizeof(T) == 0;
     }
 
+    // Whether each row is contiguous, and starts and ends on a multiple of 16 bytes.
+    bool has_aligned_rows(int64_t columns) const {
+        return column_stride == 1 && (uintptr_t(data) | (batch_stride | row_stride | columns) * sizeof(T)) % 16 == 0;
+    }
+
     TILETUNE_DEVICE const T* at(int64_t batch, int64_t row, int64_t column) const {
         return data + batch * batch_stride + row * row_stride + column * column_stride;
     }
@@ -107,12 +112,14 @@ struct WeightScales {
 
     ScaleMatrix<Scale> scales;
     ScaleMatrix<int8_t> zero_points;
-    bool has_zero_points;
+    bool has_zero_points, has_aligned_rows;
 
     WeightScales(const tiletune_tensor* pair, const ScaledSizes& sizes)
         : scales(pair[0], sizes.b_stack != 0),
           zero_points(pair[1], sizes.b_stack != 0),
-          has_zero_points(pair[1].rank != 0) {
+          has_zero_points(pair[1].rank != 0),
+          has_aligned_rows(scales.has_aligned_rows(sizes.n) &&
+                           (!has_zero_points || zero_points.has_aligned_rows(sizes.n))) {
         if (has_zero_points) return;
         // A kernel then reads a byte that it ignores, which saves a branch in its main loop.
         zero_points.data = reinterpret_cast<const int8_t*>(scales.data);

@@ -10,7 +10,6 @@ template <class Problem>
 struct WeightGroup {
     using T = typename Problem::In;
     using Scales = typename Problem::Scales;
-    using Converter = PairConverter<T, typename Problem::Weight>;
     static constexpr bool is_int4 = std::is_same_v<typename Problem::Weight, packed_int4>;
 
     typename Scales::Scale scale;
@@ -23,20 +22,14 @@ struct WeightGroup {
                 scales.has_zero_points};
     }
 
-    TILETUNE_DEVICE Converter converter() const {
-        if constexpr (is_int4)
-            return {scale, zero_point()};
-        else
-            return {platform::from_float<T>(power_of_two(uint8_t(scale))), 0};
-    }
-
     // The weights from `first` on, among the eight of `codes`, rounded to the activations' type.
     template <int Count>
     TILETUNE_DEVICE Pack<T, Count> weights(uint32_t codes, int first) const {
         if constexpr (converts_pairs<T, typename Problem::Weight> && Count % 2 == 0) {
+            const PairConverter<T, typename Problem::Weight> converter(scale, zero_point());
             Pack<uint32_t, Count / 2> pairs;
 #pragma unroll
-            for (int i = 0; i < Count / 2; ++i) pairs.at[i] = converter()(codes >> (4 * first + 8 * i) & 0xff);
+            for (int i = 0; i < Count / 2; ++i) pairs.at[i] = converter.pair(codes, first / 2 + i);
             return bit_cast<Pack<T, Count>>(pairs);
         } else {
             Pack<T, Count> values;

@@ -31,6 +31,8 @@ KINDS = (*_BASIC, *_QUANTISED, *_MICROSCALED)
 BOUNDS = {DType.INT8: (-128.0, 127.0), DType.INT32: (-1000.0, 1000.0), DType.INT4: (0.0, 15.0), DType.FP4: (0.0, 15.0)}
 _INT8_UNIT = 1 / 64
 _INT4_SCALES, _EXPONENTS = (1 / 16, 1 / 4), (121.0, 128.0)
+# A model's MX scales are nearly all below 2. The Hopper family has a slower path for the others.
+_WEIGHT_EXPONENTS, _VARIED_WEIGHT_EXPONENTS = (120.0, 127.0), (121.0, 130.0)
 
 
 def scale_operands(
@@ -55,7 +57,7 @@ def scale_operands(
     if types.is_microscaled:
         return [operand(DType.INT8, a_stack, a_shape, _EXPONENTS), operand(DType.INT8, b_stack, b_shape, _EXPONENTS)]
     if types.b_dtype is DType.FP4:
-        return [operand(DType.INT8, b_stack, b_shape, _EXPONENTS), None]
+        return [operand(DType.INT8, b_stack, b_shape, _VARIED_WEIGHT_EXPONENTS if varied else _WEIGHT_EXPONENTS), None]
     if types.b_dtype is DType.INT4:
         zero_points = None if varied else operand(DType.INT8, b_stack, b_shape, BOUNDS[DType.INT4])
         return [operand(types.dtype, b_stack, b_shape, _INT4_SCALES), zero_points]

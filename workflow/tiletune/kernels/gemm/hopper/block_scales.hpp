@@ -49,31 +49,44 @@ public:
         : first_row_(first_row),
           in_first_block_(scale_block - K::Swap::along_n(K::tile_top(item), K::tile_left(item)) % scale_block) {}
 
-    // Adds one slab's products to a strip's accumulators.
-    TILETUNE_DEVICE void promote(int stage, int slab, int strip, const float (&products)[K::tile_n / 2],
-                                 float (&acc)[K::tile_n / 2]) const {
+    // A thread's scales for one slab of one strip. It has two rows and a quarter of the columns.
+    struct Factors {
+        float values[K::swap ? K::tile_n / 4 : 4];
+        int in_first_block;
+
+        TILETUNE_DEVICE void promote(const float (&products)[K::tile_n / 2], float (&acc)[K::tile_n / 2]) const {
+#pragma unroll
+            for (int index = 0; index < K::tile_n / 2; ++index) acc[index] += products[index] * of(index);
+        }
+
+        TILETUNE_DEVICE float of(int index) const {
+            if constexpr (K::swap) return values[index / 4 * 2 + index % 2];
+            // A tile starts on a multiple of `step`, so all columns within one step are in the same block.
+            constexpr int step = power_of_two_in(K::tile_n, scale_block);
+            const int column = index / 4 * 8 / step * step, row = index / 2 % 2;
+            return column == 0 || column < in_first_block ? values[row] : values[2 + row];
+        }
+    };
+
+    // Runs while the slab's MMAs do, so that the promotion need not wait for shared memory.
+    TILETUNE_DEVICE Factors for_slab(int stage, int slab, int strip) const {
         const float *of_a = of_slab(stage, slab), *of_b = of_a + rows;
         const int top = first_row_ + strip * 64;
+        Factors factors = {{}, in_first_block_};
         if constexpr (K::swap) {
             const float of_strip = of_b[top >= in_first_block_];
 #pragma unroll
-            for (int index = 0; index < K::tile_n / 2; index += 4) {
-                const auto pair = *reinterpret_cast<const Pack<float, 2>*>(of_a + strip_column(index));
-#pragma unroll
-                for (int i = 0; i < 4; ++i) acc[index + i] += products[index + i] * (pair.at[i % 2] * of_strip);
+            for (int index = 0; index < K::tile_n / 4; index += 2) {
+                const auto pair = *reinterpret_cast<const Pack<float, 2>*>(of_a + strip_column(2 * index));
+                for (int i = 0; i < 2; ++i) factors.values[index + i] = pair.at[i] * of_strip;
             }
         } else {
-            const float of_rows[] = {of_a[top + strip_row(0)], of_a[top + strip_row(2)]};
             const auto blocks = *reinterpret_cast<const Pack<float, 2>*>(of_b);
 #pragma unroll
-            for (int index = 0; index < K::tile_n / 2; ++index) {
-                // A tile starts on a multiple of `step`, so all columns within one step are in the same block.
-                constexpr int step = power_of_two_in(K::tile_n, scale_block);
-                const int column = index / 4 * 8 / step * step;
-                const float of_column = column == 0 || column < in_first_block_ ? blocks.at[0] : blocks.at[1];
-                acc[index] += products[index] * (of_rows[index / 2 % 2] * of_column);
-            }
+            for (int at = 0; at < 4; ++at) factors.values[at] = of_a[top + strip_row(at % 2 * 2)] * blocks.at[at / 2];
         }
+        __syncwarp();  // one lane releases the stage for all
+        return factors;
     }
 
 private:

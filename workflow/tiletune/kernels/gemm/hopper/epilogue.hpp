@@ -83,18 +83,15 @@ private:
         const auto& destination = params_.destination.of(item);
         const int top = K::tile_top(item) + row, left = K::tile_left(item);
         [[maybe_unused]] const int batch = Problem::batched ? item.batch : 0;
-        if constexpr (K::may_use_tma_store) {
-            // TMA clips a store at the last row of D, but not at the last row of a group.
-            const bool inside_group = !Problem::grouped || top + 16 <= item.end_row;
-            if (params_.uses_tma_store() && inside_group)
-                return tma_store_.store(params_.d_map, destination.output, batch, top, left, acc);
-        }
-        if constexpr (K::split_k && !K::swap) {
+        if (Problem::grouped && !K::swap && top >= item.end_row) return;
+        if constexpr (K::may_use_tma_store)
+            if (params_.uses_tma_store())
+                return tma_store_.template store<Problem::grouped>(params_.d_map, destination.output, batch, top, left,
+                                                                   acc);
+        if constexpr (K::split_k && !K::swap)
             store_pairs<K::tile_n>(destination, item.slice, top, left, acc);
-        } else if (!Problem::grouped || K::swap || top < item.end_row) {
-            if constexpr (Problem::grouped) drain();  // an earlier strip's TMA store may still use the buffer
+        else
             store_staged<K::tile_n, K::swap, K::warp_buffer_bytes>(buffer_, destination, item.slice, top, left, acc);
-        }
     }
 
     const Params<K>& params_;

@@ -9,6 +9,7 @@
 //   row_scales.hpp        scales that are applied after the main loop
 //   block_scales.hpp      scales that are applied to each slab of k
 //   packed_weights.hpp    4-bit weights, which have a main loop of their own
+//   weight_scales.hpp     the scales of those weights
 //   ../destination.hpp    split-K that is reduced by a second kernel
 //   ../stream_k.hpp       Stream-K
 //   ../scheduler.hpp      batched and grouped GEMMs
@@ -47,7 +48,7 @@ TILETUNE_DEVICE void produce(const Params<K>& params, typename K::Pipeline pipel
     if constexpr (K::block_scaled)
         if (warp == K::consumer_warps + 1) return BlockScales<K>::produce(params, pipeline);
     if constexpr (K::dequantises)
-        if (warp > K::consumer_warps) return PackedWeights<K>::produce(params, pipeline, warp - K::consumer_warps - 1);
+        if (warp == K::consumer_warps + 1) return WeightScaleStages<K>::produce(params, pipeline);
     if (warp != K::consumer_warps || !ptx::elect_one()) return;
     platform::pdl_wait();
 
@@ -89,7 +90,7 @@ TILETUNE_DEVICE void consume(const Params<K>& params, typename K::Pipeline pipel
         typename K::Accumulators acc;
         pingpong.acquire_tensor_cores();
         if constexpr (K::dequantises)
-            PackedWeights<K>::multiply(pipeline, item.k_iters, warp_row, acc);
+            PackedWeights<K>(params, pipeline, warp_row).multiply(item.k_iters, acc);
         else
             K::Mainloop::run(pipeline, K::stage_address(0), item.k_iters, first_row, acc,
                              promotion_for<K>(item, warp_row), [&] { pingpong.release_tensor_cores(); });

@@ -20,6 +20,7 @@ struct Params {
     typename K::StreamKFixup fixup;
     typename K::Problem::Scales scales;
     int last_k;
+    float one = 1;  // which TileScale needs as a run-time value
     OperandMaps left_maps = {}, right_maps = {};
     CUtensorMap d_map = {};
 

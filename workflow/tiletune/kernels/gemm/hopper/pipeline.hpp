@@ -59,6 +59,7 @@ public:
         }
     }
 
+    TILETUNE_DEVICE bool is_full() const { return ptx::barrier_test(full(stage_), parity_); }
     TILETUNE_DEVICE void wait_until_full() const { ptx::barrier_wait(full(stage_), parity_); }
 
     TILETUNE_DEVICE void release(int stage) const {

@@ -31,6 +31,19 @@ TILETUNE_DEVICE void barrier_wait(uint32_t barrier, uint32_t parity) {
         : "memory");
 }
 
+// Whether `barrier_wait` would return at once. If so, this call takes its place.
+TILETUNE_DEVICE bool barrier_test(uint32_t barrier, uint32_t parity) {
+    uint32_t done;
+    asm volatile(
+        "{ .reg .pred done;\n"
+        "mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2;\n"
+        "selp.u32 %0, 1, 0, done; }"
+        : "=r"(done)
+        : "r"(barrier), "r"(parity)
+        : "memory");
+    return done;
+}
+
 TILETUNE_DEVICE void barrier_expect(uint32_t barrier, int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
@@ -152,6 +165,15 @@ TILETUNE_DEVICE void tma_store_wait() {
 
 // Orders this thread's writes to shared memory before TMA's reads.
 TILETUNE_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+TILETUNE_DEVICE uint4 load_shared(uint32_t from) {
+    uint4 words;
+    asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+                 : "r"(from)
+                 : "memory");
+    return words;
+}
 
 TILETUNE_DEVICE void store_shared(uint32_t to, float first, float second) {
     asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(to), "f"(first), "f"(second) : "memory");

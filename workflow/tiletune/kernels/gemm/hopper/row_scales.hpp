@@ -6,15 +6,19 @@
 namespace tiletune::gemm::hopper {
 
 // Each class is constructed before a tile's main loop, which hides its loads. `top` is the warp's first row.
+//
+// Block scales leave nothing to apply, but the sums are still multiplied by a 1 that the compiler does not know. The
+// stores want them in aligned pairs of registers. Without this step, each sum would share a bank with its product.
 template <class K>
 class TileScale {
 public:
     TILETUNE_DEVICE TileScale(const Params<K>& params, const WorkItem&, int /*top*/) {
         if constexpr (K::Problem::has_tensor_scales) scale_ = params.scales.product();
+        if constexpr (K::block_scaled) scale_ = params.one;
     }
 
     TILETUNE_DEVICE void apply([[maybe_unused]] typename K::Accumulators& acc) const {
-        if constexpr (K::Problem::has_tensor_scales) {
+        if constexpr (K::Problem::has_tensor_scales || K::block_scaled) {
 #pragma unroll
             for (auto& strip : acc)
 #pragma unroll

@@ -23,7 +23,7 @@ struct SetUp {
     static TILETUNE_DEVICE void run_in_consumer(const Params<K>& params, typename K::Pipeline pipeline, int warp) {
         if (warp == 0 && ptx::elect_one()) {
             if constexpr (K::cluster_split_k) K::ClusterSplitK::initialise(K::inbox_barrier());
-            pipeline.initialise(K::scale_bytes ? 1 + 32 : 1, 4 * K::warp_groups_per_tile);
+            pipeline.initialise(K::has_scale_warp ? 1 + 32 : 1, 4 * K::warp_groups_per_tile);
         }
         if (warp == 1 && ptx::elect_one()) {
             ptx::prefetch_tensor_map(params.left_maps.whole);

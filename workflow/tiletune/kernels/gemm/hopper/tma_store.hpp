@@ -30,13 +30,15 @@ public:
     TILETUNE_DEVICE TmaStore(unsigned char* own_buffer, int warp)
         : buffer_(platform::shared_address(own_buffer) - warp % Warps * BufferBytes), warp_(warp) {}
 
-    template <class Output>
+    // TMA clips a box at the last row of its map. If `EndsEarly`, the output may end before that, as a group does.
+    template <bool EndsEarly, class Output>
     TILETUNE_DEVICE void store(const CUtensorMap& map, const Output& output, int batch, int top, int left,
                                float (&acc)[Width / 2]) {
 #pragma unroll
         for (float& value : acc) value *= output.alpha;
         if constexpr (!Transposed) apply_epilogue(output, top, left, acc);
-        const bool issues = threadIdx.x % (32 * Warps) == 0;
+        const bool issues = threadIdx.x % (32 * Warps) == 0, is_cut = EndsEarly && top + box_lines > output.d.lines;
+        if (is_cut) drain();  // the waits below count one store for each box
 #pragma unroll
         for (int next = 0; next < Width; next += columns_per_box) {
             const int first = min(next, Width - columns_per_box);
@@ -46,7 +48,9 @@ public:
             write_box(box, acc + first / 2);
             ptx::fence_proxy_async();
             sync_warps();
-            if (issues)
+            if (is_cut)
+                copy_box(box, output.d, top, left + first);
+            else if (issues)
                 ptx::tma_store(map, {Transposed ? top : left + first, Transposed ? left + first : top, batch}, box);
         }
     }
@@ -84,7 +88,7 @@ private:
                 const float* eight = acc + column / 2;
                 uint32_t pairs[4];
 #pragma unroll
-                for (int i = 0; i < 4; ++i) pairs[i] = platform::pair_from_floats<T>(eight[2 * i], eight[2 * i + 1]);
+                for (int i = 0; i < 4; ++i) pairs[i] = platform::Pairs<T>::of(eight[2 * i], eight[2 * i + 1]);
                 const int left = column + lane / 16 * 8;
                 const int top = warp_ % Warps * 16 + lane / 8 % 2 * 8;
                 const int place =
@@ -98,6 +102,15 @@ private:
                 const uint32_t offset = strip_row(index) * line_bytes + strip_column(index) * sizeof(T);
                 ptx::store_shared(box + swizzle(offset), acc[index], acc[index + 1]);
             }
+        }
+    }
+
+    static TILETUNE_DEVICE void copy_box(uint32_t box, const Matrix<T, 1>& d, int top, int left) {
+#pragma unroll 2
+        for (int offset = threadIdx.x % 32 * 16; offset < box_bytes; offset += 32 * 16) {
+            const int row = top + offset / line_bytes, column = left + offset % line_bytes / sizeof(T);
+            if (row < d.lines && column < d.length)
+                *reinterpret_cast<uint4*>(d.at(row, column)) = ptx::load_shared(box + swizzle(offset));
         }
     }
 

@@ -44,8 +44,8 @@ struct Traits {
         Config::consumers > 1 && accumulator_registers > (Config::consumers == 2 ? 96 : 64);
     static constexpr int producer_registers = Config::consumers == 2 ? 40 : 56;
     static constexpr int consumer_registers = Config::consumers == 2 ? 232 : 152;
-    static constexpr int scale_warps = dequantises ? 3 : block_scaled ? 1 : 0;
-    static constexpr int threads = consumer_threads + (reallocates_registers ? 128 : 32 * (1 + scale_warps));
+    static constexpr bool has_scale_warp = block_scaled || dequantises;
+    static constexpr int threads = consumer_threads + (reallocates_registers ? 128 : has_scale_warp ? 64 : 32);
 
     // Components.
     using Swap = hopper::Swap<swap>;
@@ -66,27 +66,34 @@ struct Traits {
     static constexpr int stage_bytes = Left::bytes + Right::bytes;
     static constexpr int weight_groups =
         scale_depth<Problem::scaling> ? tile_k / max(1, scale_depth<Problem::scaling>) : 1;
+    static constexpr int bytes_of_group = Problem::scaling == Scaling::mx ? 1 : 3;  // a scale, and any zero point
     static constexpr int scale_bytes = block_scaled  ? weight_groups * (Swap::along_m(tile_m, tile_n) + 4) * 4
-                                       : dequantises ? weight_groups * tile_m * 8
+                                       : dequantises ? weight_groups * tile_m * bytes_of_group
                                                      : 0;
     static constexpr int all_bytes_of_stage = stage_bytes + scale_bytes + barrier_bytes_per_stage;
     static constexpr int block_bytes = (TILETUNE_SHARED_BYTES + 1024) / blocks_per_cu - 1024;
     static constexpr int stages_beside(int bytes) { return (block_bytes - bytes) / all_bytes_of_stage; }
 
     // Each consumer warp stores through a buffer of its own, and so needs no block barrier. A fourth stage is worth
-    // more than half of that buffer.
-    static constexpr bool halves_buffers =
-        !cluster_split_k && stages_beside(consumer_warps * 4096) == 3 && stages_beside(consumer_warps * 2048) == 4;
-    static constexpr int warp_buffer_bytes = halves_buffers ? 2048 : 4096;
+    // more than half of that buffer. The widest tiles of 4-bit weights have three stages only beside a quarter of it.
+    static constexpr int usual_stages = stages_beside(consumer_warps * 4096);
+    static constexpr bool halves_buffers = usual_stages == 3 && stages_beside(consumer_warps * 2048) == 4;
+    static constexpr bool quarters_buffers = dequantises && usual_stages < 3;
+    static constexpr int warp_buffer_bytes = cluster_split_k    ? 4096
+                                             : halves_buffers   ? 2048
+                                             : quarters_buffers ? 1024
+                                                                : 4096;
     static constexpr int warps_per_box = swap && !cluster_split_k ? 4 : 1;
     using TmaStore = hopper::TmaStore<typename Problem::Out, tile_n, swap, warps_per_box, warp_buffer_bytes>;
     using ClusterSplitK = hopper::ClusterSplitK<Cluster, consumer_warps, strips, tile_n, warp_buffer_bytes>;
 
-    // With cluster split-K, the store buffers are in the stages, and one more barrier takes their place.
-    static constexpr int buffer_bytes = cluster_split_k ? 8 : consumer_warps * warp_buffer_bytes;
+    // With cluster split-K, the store buffers are in the stages, and one more barrier takes their place. It is
+    // padded, so that the scales stay aligned.
+    static constexpr int buffer_bytes = cluster_split_k ? 16 : consumer_warps * warp_buffer_bytes;
     static constexpr int stages = stages_beside(buffer_bytes);
     static constexpr int shared_bytes = stages * all_bytes_of_stage + buffer_bytes;
     static_assert(stages >= 2 && (!cluster_split_k || ClusterSplitK::bytes <= stages * stage_bytes));
+    static_assert(buffer_bytes % 16 == 0 && scale_bytes % 16 == 0, "scales are copied 16 bytes at a time");
     using Pipeline = hopper::Pipeline<stages, Cluster>;
 
     static TILETUNE_DEVICE uint32_t stage_address(int stage) {

@@ -33,7 +33,7 @@ TILETUNE_DEVICE T from_float(float value) {
 // Most targets have no arithmetic on pairs of bf16.
 constexpr bool has_pair_arithmetic = false;
 template <class T>
-TILETUNE_DEVICE uint32_t fma_pairs(uint32_t a, uint32_t b, uint32_t c) = delete;
+struct Pairs;
 
 // Loads reach shared memory through registers, so there are no copies to wait for.
 template <int Bytes>

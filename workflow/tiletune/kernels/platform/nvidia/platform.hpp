@@ -5,6 +5,7 @@
 
 #include "common/types.hpp"
 #include "host.hpp"
+#include "pairs.hpp"
 
 extern __shared__ __align__(1024) unsigned char tiletune_shared_memory[];
 
@@ -22,33 +23,11 @@ TILETUNE_DEVICE float to_float(fp16 value) {
 }
 
 template <class T>
-TILETUNE_DEVICE uint32_t pair_from_floats(float low, float high) {
-    uint32_t pair;
-    if constexpr (is_fp16<T>)
-        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    else
-        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    return pair;
-}
-
-template <class T>
 TILETUNE_DEVICE T from_float(float value) {
     if constexpr (std::is_same_v<T, fp32>)
         return value;
     else
-        return {uint16_t(pair_from_floats<T>(value, 0))};
-}
-
-constexpr bool has_pair_arithmetic = true;
-
-// a b + c, for each of the two 16-bit floats in a word.
-template <class T>
-TILETUNE_DEVICE uint32_t fma_pairs(uint32_t a, uint32_t b, uint32_t c) {
-    if constexpr (is_fp16<T>)
-        asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
-    else
-        asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
-    return a;
+        return {uint16_t(Pairs<T>::of(value, 0))};
 }
 
 template <int Bytes>

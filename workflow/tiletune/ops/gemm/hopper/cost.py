@@ -15,7 +15,8 @@ from tiletune.targets import Target
 _LAUNCH_SECONDS, _CLUSTER_SECONDS, _SECOND_KERNEL_SECONDS, _ITERATION_SECONDS = 2.3e-6, 3e-7, 1.4e-6, 1.9e-7
 _MEMORY_RATE, _CACHE_RATE, _PARTIALS_RATE = 3.2e12, 12e12, 1.5e12  # of the whole GPU
 _LOAD_RATE, _STORE_RATE, _CLUSTER_SUM_RATE, _FIX_UP_RATE = 110e9, 44e9, 16e9, 27e9  # of one SM
-_CONVERSION_RATE = 55e9  # 4-bit weights in a second, on one SM
+_CONVERSION_RATE, _LONE_CONVERSION_RATE = 45e9, 36e9  # 4-bit weights on one SM, with several consumers or only one
+_STAGE_CHANGE_SECONDS = 6e-8  # in the loop that converts them
 _THREE_STAGES_COST = 1.06
 _STAGGERED_COST = 1.45  # Stream-K blocks that are at different k share nothing in the cache
 
@@ -34,21 +35,30 @@ def seconds(form: model.Form, p: Points, target: Target, problem: Problem) -> An
     columns = np.minimum(p.tile_n, np.where(p.swap, tallest, n))
 
     iterations = waves * (share.iterations + share.staggered_iterations * (_STAGGERED_COST - 1))
-    depth, (left_bytes, right_bytes) = iterations * p.tile_k, traits.line_bytes(p, problem.types)
+    left_bytes, right_bytes = traits.line_bytes(p, problem.types)
     cached_bytes = rows * left_bytes * _load_share(p.cluster_n) + columns * right_bytes * _load_share(p.cluster_m)
     main_loop = soft_maximum(
-        2 * depth * p.tile_m * p.tile_n * _rereads(p) / (target.flop_rate(problem.dtype) / target.compute_units),
+        iterations * _consumer_seconds(p, target, problem, waves),
         iterations * (rows * left_bytes + columns * right_bytes) / _LOAD_RATE,
         iterations * cached_bytes * share.blocks / waves / _CACHE_RATE,
         form.least_bytes(problem) / _MEMORY_RATE,
         iterations * _ITERATION_SECONDS,
-        depth * p.tile_m / _CONVERSION_RATE if problem.types.b_dtype.bits == 4 else 0,
     ) * np.where(traits.stages(p, target, problem.types) == 3, _THREE_STAGES_COST, 1)
 
     exposed_tiles = np.where(p.pingpong, (waves * share.tiles + 1) / 2, waves * share.tiles)
     stores = exposed_tiles * rows * columns * _store_cost(form, p, problem) / _STORE_RATE
     launch = _LAUNCH_SECONDS + _CLUSTER_SECONDS * (traits.cluster_blocks(p) > 1)
     return launch + main_loop + stores + _reduction_seconds(p, problem, share, waves)
+
+
+def _consumer_seconds(p: Points, target: Target, problem: Problem, waves: Any) -> Any:
+    """Of one k-iteration. The conversion of 4-bit weights overlaps with the MMAs only in part."""
+    mmas = 2 * p.tile_m * p.tile_n * p.tile_k * _rereads(p) / (target.flop_rate(problem.dtype) / target.compute_units)
+    if problem.types.b_dtype.bits != 4:
+        return mmas
+    is_alone = p.consumers * np.minimum(p.blocks_per_cu, waves) == 1
+    rate = np.where(is_alone, _LONE_CONVERSION_RATE, _CONVERSION_RATE)
+    return np.hypot(mmas, p.tile_m * p.tile_k / rate + _STAGE_CHANGE_SECONDS)
 
 
 def _store_cost(form: model.Form, p: Points, problem: Problem) -> Any:

@@ -42,20 +42,20 @@ def all_bytes_of_stage(p: Points, types: Types) -> Any:
     if types.scales is Scales.BLOCK:
         scale_bytes = groups * (np.where(p.swap, p.tile_n, p.tile_m) + 4) * 4
     else:
-        scale_bytes = groups * p.tile_m * 8 if types.b_dtype.bits == 4 else 0
+        scale_bytes = groups * p.tile_m * (1 if types.scales is Scales.MX else 3) if types.b_dtype.bits == 4 else 0
     return stage_bytes(p, types) + scale_bytes + 2 * _BARRIER_BYTES
 
 
 def stages(p: Points, target: Target, types: Types) -> Any:
-    """The warps' store buffers are halved if that makes room for a fourth stage."""
+    """The warps' store buffers shrink if that makes room for a fourth stage, or with 4-bit weights for a third."""
     block_bytes = (target.shared_bytes + _RESERVED_BYTES) // p.blocks_per_cu - _RESERVED_BYTES
 
     def beside(warp_buffer_bytes: int) -> Any:
-        taken = np.where(p.cluster_k == 1, 4 * p.consumers * warp_buffer_bytes, _BARRIER_BYTES)
+        taken = np.where(p.cluster_k == 1, 4 * p.consumers * warp_buffer_bytes, 2 * _BARRIER_BYTES)
         return (block_bytes - taken) // all_bytes_of_stage(p, types)
 
-    usual = beside(_WARP_BUFFER_BYTES)
-    return np.where((usual == 3) & (beside(_WARP_BUFFER_BYTES // 2) == 4), 4, usual)
+    usual, halved, quartered = (beside(_WARP_BUFFER_BYTES // part) for part in (1, 2, 4))
+    return np.select([(usual == 3) & (halved == 4), (usual < 3) & (types.b_dtype.bits == 4)], [4, quartered], usual)
 
 
 def inbox_bytes(p: Points) -> Any:
