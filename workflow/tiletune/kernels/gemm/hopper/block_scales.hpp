@@ -1,5 +1,4 @@
-// Block scales: one for each row of A and one for each 128 columns of B, in each slab of k. They may have any strides,
-// which TMA cannot read. So a second producer warp copies them into shared memory, beside each stage.
+// Block scales: one for each row of A and one for each 128 columns of B, in each slab of k.
 #pragma once
 
 #include "gemm/hopper/params.hpp"
@@ -12,37 +11,46 @@ class BlockScales {
     static constexpr int slabs = K::tile_k / scale_block, rows = K::Swap::along_m(K::tile_m, K::tile_n);
 
 public:
-    // Runs in a whole warp.
-    static TILETUNE_DEVICE void produce(const Params<K>& params, typename K::Pipeline pipeline) {
-        const int m = K::Swap::along_m(params.left.extent, params.right.extent);
-        const int n = K::Swap::along_n(params.left.extent, params.right.extent);
-        const int lane = threadIdx.x % 32;
-        platform::pdl_wait();
-        auto items = params.work_items();
-        for (WorkItem item; items.next(item);) {
-            const int top = K::Swap::along_m(K::tile_top(item), K::tile_left(item));
-            const int left = K::Swap::along_n(K::tile_top(item), K::tile_left(item));
-            const int b_block = min(left + lane % 2 * scale_block, n - 1) / scale_block;
-#pragma unroll 1
-            for (int k_iter = 0; k_iter < item.k_iters; ++k_iter, pipeline.advance()) {
-                pipeline.wait_until_empty();
-#pragma unroll
-                for (int slab = 0; slab < slabs; ++slab) {
-                    // Past the edge of k the operands are zero, so any finite scale will do.
-                    const int k_block = min((item.first_k_iter + k_iter) * slabs + slab, params.last_k / scale_block);
-                    float* staged = of_slab(pipeline.stage(), slab);
-#pragma unroll
-                    for (int first = 0; first < rows; first += 32)
-                        if (const int row = first + lane; row < rows)
-                            copy(staged + row, params.scales.a.at(item.batch, min(top + row, m - 1), k_block));
-                    if (lane < 2) copy(staged + rows + lane, params.scales.b.at(item.batch, k_block, b_block));
-                }
-                pipeline.arrive_after_copies();
-            }
+    // Copies one work item's scales, in a whole warp. Rows past the edge are never stored, so they get no scales.
+    class Loader {
+    public:
+        TILETUNE_DEVICE Loader(const Params<K>& params, const WorkItem& item) : scales_(params.scales) {
+            const int m = K::Swap::along_m(params.left.extent, params.right.extent);
+            const int n = K::Swap::along_n(params.left.extent, params.right.extent);
+            const int row = K::Swap::along_m(K::tile_top(item), K::tile_left(item)) + lane();
+            const int column = K::Swap::along_n(K::tile_top(item), K::tile_left(item)) + lane() % 2 * scale_block;
+            const int k_block = item.first_k_iter * slabs;
+            of_a_ = scales_.a.at(item.batch, row, k_block);
+            of_b_ = scales_.b.at(item.batch, k_block, min(column, n - 1) / scale_block);
+            rows_left_ = min(m - row, rows - lane());
+            k_blocks_left_ = params.last_k / scale_block - k_block;
         }
-        platform::commit_copies();
-        platform::wait_for_copies<0>();
-    }
+
+        TILETUNE_DEVICE void fill(const typename K::Pipeline& pipeline) {
+#pragma unroll
+            for (int slab = 0; slab < slabs; ++slab) {
+                float* staged = of_slab(pipeline.stage(), slab) + lane();
+                const float* from = of_a_;
+#pragma unroll
+                for (int first = 0; first < rows; first += 32, from += 32 * scales_.a.row_stride)
+                    if (first < rows_left_) platform::async_copy<4>(staged + first, from, true);
+                if (lane() < 2) platform::async_copy<4>(staged + rows, of_b_, true);
+                // Past the edge of k the operands are zero, so any finite scale will do.
+                if (k_blocks_left_-- > 0) {
+                    of_a_ += scales_.a.column_stride;
+                    of_b_ += scales_.b.row_stride;
+                }
+            }
+            pipeline.arrive_after_copies();
+        }
+
+    private:
+        static TILETUNE_DEVICE int lane() { return threadIdx.x % 32; }
+
+        const typename K::Problem::Scales& scales_;
+        const float *of_a_, *of_b_;
+        int rows_left_, k_blocks_left_;
+    };
 
     // `first_row` is the warp's first row within the tile.
     TILETUNE_DEVICE BlockScales(const WorkItem& item, int first_row)
@@ -93,8 +101,6 @@ private:
     static TILETUNE_DEVICE float* of_slab(int stage, int slab) {
         return reinterpret_cast<float*>(K::scales_of_stage(stage)) + slab * (rows + 4);
     }
-
-    static TILETUNE_DEVICE void copy(float* to, const float* from) { platform::async_copy<4>(to, from, true); }
 
     int first_row_, in_first_block_;  // the latter counts the tile's columns of B
 };

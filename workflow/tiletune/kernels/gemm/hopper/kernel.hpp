@@ -10,16 +10,17 @@
 //   block_scales.hpp      scales that are applied to each slab of k
 //   packed_weights.hpp    4-bit weights, which have a main loop of their own
 //   weight_scales.hpp     the scales of those weights
+//   scale_warp.hpp        a second producer warp, which loads block scales or weight scales
 //   ../destination.hpp    split-K that is reduced by a second kernel
 //   ../stream_k.hpp       Stream-K
 //   ../scheduler.hpp      batched and grouped GEMMs
 #pragma once
 
-#include "gemm/hopper/block_scales.hpp"
 #include "gemm/hopper/epilogue.hpp"
 #include "gemm/hopper/packed_weights.hpp"
 #include "gemm/hopper/params.hpp"
 #include "gemm/hopper/row_scales.hpp"
+#include "gemm/hopper/scale_warp.hpp"
 #include "gemm/hopper/set_up.hpp"
 
 namespace tiletune::gemm::hopper {
@@ -45,10 +46,8 @@ TILETUNE_DEVICE void produce(const Params<K>& params, typename K::Pipeline pipel
     };
     bool has_item = next_item();
     SetUp<K>::end_in_producer();
-    if constexpr (K::block_scaled)
-        if (warp == K::consumer_warps + 1) return BlockScales<K>::produce(params, pipeline);
-    if constexpr (K::dequantises)
-        if (warp == K::consumer_warps + 1) return WeightScaleStages<K>::produce(params, pipeline);
+    if constexpr (K::has_scale_warp)
+        if (warp == K::consumer_warps + 1) return produce_scales(params, pipeline);
     if (warp != K::consumer_warps || !ptx::elect_one()) return;
     platform::pdl_wait();
 
@@ -59,10 +58,10 @@ TILETUNE_DEVICE void produce(const Params<K>& params, typename K::Pipeline pipel
             const uint32_t barrier = pipeline.begin_fill(left.bytes + right.bytes);
             const int k = (item.first_k_iter + k_iter) * K::tile_k;
             K::Left::template load<K::Cluster::multicasts>(left, stage, params.left.batch_for(item.batch), k, left_mask,
-                                                           barrier, item.single_tile_column);
+                                                           barrier, item.single_tile_column || params.streams_left);
             K::Right::template load<K::Cluster::multicasts>(right, stage + K::Left::bytes,
                                                             params.right.batch_for(item.batch), k, right_mask, barrier,
-                                                            item.single_tile_row);
+                                                            item.single_tile_row || params.streams_right);
         }
     }
     // An earlier trigger would let the next kernel's blocks wait on the idle SMs, and so occupy them.

@@ -14,6 +14,7 @@ struct Params {
     typename K::Scheduler scheduler;
     typename K::Left left = {};
     typename K::Right right = {};
+    bool streams_left, streams_right;
     OperandPrefetch<K::tile_m> left_prefetch = {};
     OperandPrefetch<K::tile_n> right_prefetch = {};
     Destination<typename K::Problem, K::split_k, /*MayGate=*/K::Problem::fused> destination;
@@ -26,6 +27,8 @@ struct Params {
 
     Params(const typename K::Problem& p, Scratch& scratch)
         : scheduler(p),
+          streams_left(is_streamed(p, scheduler.tiles.columns)),
+          streams_right(is_streamed(p, scheduler.tiles.rows)),
           destination(p, scheduler.slices, scratch),
           fixup(K::stream_k ? K::max_blocks : 0, scratch),
           scales(p.scales),
@@ -52,6 +55,12 @@ struct Params {
     }
 
 private:
+    // If memory bounds the product, a few tiles that read the same lines keep in step. L2 need not keep those for long.
+    static bool is_streamed(const typename K::Problem& p, int readers) {
+        constexpr int most_readers = 4, most_multiply_adds = 128;  // for each element of A and B
+        return p.batch == 1 && readers <= most_readers && double(p.m) * p.n <= most_multiply_adds * double(p.m + p.n);
+    }
+
     template <class LeftMatrix, class RightMatrix>
     bool prepare_operands(const LeftMatrix& left_matrix, const RightMatrix& right_matrix) {
         left_prefetch.prepare(left_matrix);
