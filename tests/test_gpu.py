@@ -84,6 +84,12 @@ def test_ragged_problems(family, folder):
         assert verify_all(supervisor, candidates, cases) == ([], [])
 
 
+def own_probes(instances, variant, target):
+    """Of the kernels that decline the op's."""
+    mine = (each for each in instances if each.variant == variant)
+    return list(dict.fromkeys(case for each in mine for case in BUILT_IN.family_of(each).probes(each, target)))
+
+
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_op(name, folder):
     toolchain, rng = gpu_or_skip(), np.random.default_rng(1)
@@ -91,11 +97,12 @@ def test_every_op(name, folder):
     variants = [each for each in BUILT_IN[name].variants_on(toolchain.target) if f"{each.dtype} {each.layout}" in kinds]
     instances = sample_of(BUILT_IN[name], toolchain.target, 4 * len(variants), variants=variants)
     candidates = build_candidates(toolchain, instances, folder)
+
+    def cases_of(variant):
+        return [*own_probes(instances, variant, toolchain.target), *random_cases(variant, toolchain.target, rng, 1500)]
+
     with supervisor_for(toolchain, folder, timeout=5) as supervisor:
-        failures, idle = verify_all(
-            supervisor, candidates, lambda each: random_cases(each, toolchain.target, rng, 1500)
-        )
-    assert (failures, idle) == ([], [])
+        assert verify_all(supervisor, candidates, cases_of) == ([], [])
 
 
 def quantised_instances(op, target):
@@ -112,7 +119,11 @@ def quantised_instances(op, target):
 def test_every_quantised_kind_is_right_and_stays_in_its_memory(name, folder):
     toolchain, rng = gpu_or_skip(), np.random.default_rng(1)
     candidates = build_candidates(toolchain, quantised_instances(BUILT_IN[name], toolchain.target), folder)
-    cases_of = functools.cache(lambda variant: random_cases(variant, toolchain.target, rng, 1500))
+
+    @functools.cache
+    def cases_of(variant):
+        return [*own_probes(candidates, variant, toolchain.target), *random_cases(variant, toolchain.target, rng, 1500)]
+
     with supervisor_for(toolchain, folder, timeout=5) as supervisor:
         assert verify_all(supervisor, candidates, cases_of) == ([], [])
     work = [(candidate, case) for each, candidate in candidates.items() for case in cases_of(each.variant)[-2:]]

@@ -24,6 +24,7 @@ from support import (
     lacking,
     quantised_variants,
     toolchain_or_skip,
+    variant_of,
     with_random_epilogue,
 )
 from tiletune.build.backends import Backends, find_checkouts
@@ -39,7 +40,7 @@ from tiletune.ops.family import OURS
 from tiletune.ops.gemm import Gemm
 from tiletune.ops.gemm.hopper import traits
 from tiletune.ops.grouped_gemm import GroupedGemm
-from tiletune.targets import AMD
+from tiletune.targets import AMD, find_target
 
 FOLDERS = {folder.op.name: folder for folder in map(read_op_folder, (ROOT / "examples/rmsnorm", FIXTURES / "pairs"))}
 OPS = BUILT_IN.with_ops(folder.op for folder in FOLDERS.values())
@@ -273,3 +274,14 @@ def test_the_rules_of_ck_tile_and_its_launcher_support_the_same_problems(project
 def test_every_family_on_this_gpu(tmp_path):
     toolchain = gpu_or_skip()
     assert_same_answers(build(toolchain, our_families(toolchain.target), tmp_path), toolchain.target)
+
+
+@pytest.mark.parametrize(("tile_k", "cluster_k"), [(128, 1), (256, 4), (512, 3), (512, 4), (256, 8)])
+@pytest.mark.parametrize("op", ["gemm_universal", "gemm_multi_d"])
+def test_a_hopper_kernel_supports_a_probe_with_beta_and_an_unaligned_one(op, tile_k, cluster_k):
+    target, variant, family = find_target("sm_90"), variant_of(op, "fp8", "rcr"), OPS[op].families["hopper"]
+    instance = family.instance(variant, {"tile_m": 128, "tile_n": 16, "tile_k": tile_k, "cluster_k": cluster_k})
+    point = SimpleNamespace(**{axis: np.array(value) for axis, value in instance.parameters.items()})
+    probes = (case.problem for case in (*OPS[op].probes(variant, target), *family.probes(instance, target)))
+    supported = [problem for problem in probes if np.isfinite(family.estimate(point, target, problem))]
+    assert {(problem.alignment, problem.beta_zero) for problem in supported} >= {(16, False), (1, False)}

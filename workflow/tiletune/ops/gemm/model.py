@@ -9,6 +9,7 @@ from tiletune.core.dtypes import DType, Types
 from tiletune.core.problem import Problem
 from tiletune.ops.cases import Case
 from tiletune.ops.family import Points
+from tiletune.ops.gemm.probes import Call
 from tiletune.ops.tiling import LAUNCH_SECONDS, Tiling, ceil_div
 from tiletune.targets import Target
 
@@ -26,6 +27,8 @@ class Form(Protocol):
     stream_k: bool
 
     def case(self, problem: Problem, target: Target) -> Case: ...
+
+    def probes_of(self, calls: list[Call], target: Target) -> list[Case]: ...
 
     def heights(self, problem: Problem) -> Mapping[int, int]: ...
 

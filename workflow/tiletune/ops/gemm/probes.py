@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from tiletune.core.problem import Problem, Sizes, Variant
 from tiletune.targets import Target
 
+GPU_DEPTH = 1096  # the k of the deeper probes on a GPU, before it is rounded up
+
 
 @dataclass(frozen=True)
 class Call:
@@ -25,7 +27,7 @@ def awkward_calls(variant: Variant, target: Target) -> list[Call]:
         m, n, k = (-(-extent // unit) * unit for extent in (m, n, k))
         return Problem(*variant, Sizes(m=m, n=n, k=k), beta_zero=beta_zero)
 
-    m, n, k = (136, 168, 200) if target.emulated else (584, 616, 1096)
+    m, n, k = (136, 168, 200) if target.emulated else (584, 616, GPU_DEPTH)
     odd = Problem(*variant, Sizes(m=m // 2 + 1, n=n // 2 - 1, k=k + 1), alignment=size, beta_zero=False)
     calls = [
         Call(aligned(m, n, k, beta_zero=False), alpha=0.75, beta=-1.5, padding=unit),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from tiletune.core.problem import FULL_ALIGNMENT, Instance, Problem, Variant
 from tiletune.ops.cases import Case
 from tiletune.ops.family import Axis, Family, Points, by_name
 from tiletune.ops.gemm import limits, model
-from tiletune.ops.gemm.probes import Call, awkward_calls
+from tiletune.ops.gemm.probes import awkward_calls
 from tiletune.ops.tiling import LAUNCH_SECONDS, Tiling, ceil_div
 from tiletune.targets import Target
 
@@ -23,10 +23,6 @@ _LATENCY_SECONDS = 6e-7  # of main memory, roughly
 _RESIDENT_THREADS = 1024  # on a compute unit, roughly
 # For each of the op's first probes. 32 values of k are whole vectors in every type.
 _PROBED_SIZES = ((13, 168, 2208), (16, 83, 1056), (1, 8, 32), (7, 40, 4128))
-
-
-class Form(model.Form, Protocol):
-    def probes_of(self, calls: list[Call], target: Target) -> list[Case]: ...
 
 
 def _threads(p: Points, target: Target) -> Any:
@@ -63,7 +59,7 @@ def registers(p: Points, target: Target, variant: Variant) -> Any:
     return operands + accumulators + others <= np.minimum(256, target.workgroup_registers // _threads(p, target))
 
 
-def supports(form: Form, p: Points, target: Target, problem: Problem) -> Any:
+def supports(form: model.Form, p: Points, target: Target, problem: Problem) -> Any:
     """As in the launcher."""
     m, n, k, _ = model.shape_of(problem)
     has_whole_vectors = problem.alignment == FULL_ALIGNMENT and problem.types.b_dtype.bits * k % 128 == 0
@@ -74,7 +70,7 @@ def supports(form: Form, p: Points, target: Target, problem: Problem) -> Any:
     return (m <= _ROWS and has_whole_vectors) & has_counters & can_index & fits_workspace
 
 
-def estimate(form: Form, p: Points, target: Target, problem: Problem) -> Any:
+def estimate(form: model.Form, p: Points, target: Target, problem: Problem) -> Any:
     """Too few waves leave the memory idle, since each waits for one k-iteration at a time."""
     (m, n, k, _), types = model.shape_of(problem), problem.types
     share = model.share(form, p, ceil_div(n, p.tile_n) * 1.0, ceil_div(k, p.tile_k), p.split_k, target.compute_units)
@@ -111,7 +107,7 @@ def tiling(p: Points, target: Target, variant: Variant) -> Tiling:
     )
 
 
-def probes(form: Form, instance: Instance, target: Target) -> list[Case]:
+def probes(form: model.Form, instance: Instance, target: Target) -> list[Case]:
     """Nearly all of the op's own probes have too many rows."""
     calls = []
     for call, (m, n, k) in zip(awkward_calls(instance.variant, target), _PROBED_SIZES, strict=False):
@@ -120,7 +116,7 @@ def probes(form: Form, instance: Instance, target: Target) -> list[Case]:
     return form.probes_of(calls, target)
 
 
-def family(form: Form) -> Family:
+def family(form: model.Form) -> Family:
     return Family(
         name="skinny",
         template="skinny.hip.j2",

@@ -83,6 +83,10 @@ TILETUNE_DEVICE void consume(const Params<K>& params, typename K::Pipeline pipel
             pipeline.skip(item.k_iters);
             continue;
         }
+        if (K::is_past_its_group(item, first_row)) {
+            pipeline.release_unread(item.k_iters);
+            continue;
+        }
         epilogue.prefetch(item);
         const int warp_row = first_row + warp % 4 * 16;
         const TileScales<K> scales(params, item, K::tile_top(item) + warp_row);

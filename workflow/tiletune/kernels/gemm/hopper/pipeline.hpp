@@ -71,6 +71,16 @@ public:
             ptx::barrier_arrive(empty(stage));
     }
 
+    // For a consumer warp that has no use for a work item's stages.
+    TILETUNE_DEVICE void release_unread(int k_iters) {
+#pragma unroll 1
+        for (int k_iter = 0; k_iter < k_iters; ++k_iter, advance()) {
+            wait_until_full();
+            __syncwarp();
+            release(stage_);
+        }
+    }
+
 private:
     TILETUNE_DEVICE uint32_t full(int stage) const { return barriers_ + barrier_bytes_per_stage * stage; }
     TILETUNE_DEVICE uint32_t empty(int stage) const { return full(stage) + 8; }

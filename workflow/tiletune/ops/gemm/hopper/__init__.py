@@ -1,15 +1,18 @@
 """The family for sm_90: kernels/gemm/hopper. Its tiles and clusters are counted after `swap`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tiletune.core.dtypes import SCALE_BLOCK, DType, Scales, Types
-from tiletune.core.problem import Problem, Variant
+from tiletune.core.problem import Instance, Problem, Variant
+from tiletune.ops.cases import Case
 from tiletune.ops.family import Axis, Family, Points, by_name
 from tiletune.ops.gemm import limits, model
 from tiletune.ops.gemm.hopper import cost, traits
+from tiletune.ops.gemm.probes import GPU_DEPTH, Call, awkward_calls
 from tiletune.ops.tiling import ceil_div
 from tiletune.targets import Target
 
@@ -100,6 +103,20 @@ def estimate(form: model.Form, p: Points, target: Target, problem: Problem) -> A
     return np.where(supports(form, p, target, problem), cost.seconds(form, p, target, problem), np.inf)
 
 
+def probes(form: model.Form, instance: Instance, target: Target) -> list[Case]:
+    """Each slice of a cluster needs a k-iteration. If the op's probes are too shallow for that, these are deeper."""
+    too_shallow = int(instance.parameters["tile_k"]) * (int(instance.parameters["cluster_k"]) - 1)
+    if too_shallow < GPU_DEPTH:
+        return []
+
+    def deepened(call: Call) -> Call:
+        sizes = call.problem.sizes
+        return replace(call, problem=replace(call.problem, sizes=sizes.changed(k=sizes["k"] + too_shallow)))
+
+    calls = awkward_calls(instance.variant, target)
+    return form.probes_of([deepened(call) for call in calls if call.problem.sizes["k"] >= GPU_DEPTH], target)
+
+
 def family(form: model.Form) -> Family:
     return Family(
         name="hopper",
@@ -131,5 +148,6 @@ def family(form: model.Form) -> Family:
         ),
         estimate=partial(estimate, form),
         tiling=partial(cost.tiling, form),
+        probes=partial(probes, form),
         uses_counters=lambda _: form.stream_k,
     )
