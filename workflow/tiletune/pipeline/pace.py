@@ -40,8 +40,8 @@ class Pace(NamedTuple):
         return problems * self.final + self.finish
 
 
-# docs/benchmarks.md has these runs.
-_ON_A_GPU = Pace("an H100 on the suite", 7, 0.02, 1.18, 0.073, 2.9, 15)
+# docs/benchmarks.md has these runs. The GPU's start includes the harness, and its finish allows for a slower host.
+_ON_A_GPU = Pace("an H100 on the suite", 10, 0.007, 0.47, 0.041, 2.5, 8)
 _IN_THE_EMULATOR = Pace("the emulator on its default shapes", 8, 0.1, 0.5, 0.15, 2, 8)
 
 
