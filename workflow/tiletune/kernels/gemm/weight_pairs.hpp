@@ -14,7 +14,8 @@ constexpr bool converts_pairs = platform::has_pair_arithmetic && (std::is_same_v
 //          lower       upper
 //   fp16   1024 + q    64 + q
 //   bf16   128 + q     q 2^-129, since the code reaches into the exponent
-// bf16 has no factor above 2^127, so its upper half becomes a quarter of q. Its offset and its scale allow for that.
+// bf16 has no factor above 2^127, so its upper half becomes a quarter of q. Its offset and its scale allow for that,
+// which needs a scale below 2^126.
 template <class T>
 class Int4Pairs {
 public:
@@ -23,16 +24,16 @@ public:
         : scales_(Pairs::multiply(Pairs::twice(scale), one_and<-shortfall>)),
           offsets_(Pairs::fma(Pairs::of(zero_point, zero_point), one_and<shortfall> | signs, bases | signs)) {}
 
-    template <bool = false>
+    template <bool /*SmallScale*/ = false>
     TILETUNE_DEVICE uint32_t pair(uint32_t codes, int byte) const {
         const uint32_t linear = Pairs::and_or(Pairs::repeat_byte(codes, byte), 0x00f0000f, bases);
-        return Pairs::multiply(Pairs::fma(linear, one_and < is_fp16<T> ? 0 : 127 >, offsets_), scales_);
+        return Pairs::multiply(Pairs::fma(linear, one_and<upper_factor>, offsets_), scales_);
     }
 
 private:
     using Pairs = platform::Pairs<T>;
     static constexpr uint32_t bases = is_fp16<T> ? 0x54006400 : 0x00004300, signs = 0x80008000;
-    static constexpr int shortfall = is_fp16<T> ? 0 : -2;
+    static constexpr int upper_factor = is_fp16<T> ? 0 : 127, shortfall = is_fp16<T> ? 0 : -2;  // as powers of two
 
     // The pair of 1 and 2^Power.
     template <int Power>

@@ -92,8 +92,8 @@ private:
     }
 
     // wgmma accumulates 8-bit products with only 14 bits, so each slab's result is promoted: it is added to separate
-    // fp32 accumulators. Meanwhile the other consumer uses the tensor cores. So that it is not done first, all other
-    // work is done while the MMAs run.
+    // fp32 accumulators. Meanwhile the other consumer uses the tensor cores. Only the promotion must wait for the
+    // MMAs, so the scales and the next stage are fetched while they run.
     template <class Pipeline, class Promotion, class Locate, class Issued>
     static TILETUNE_DEVICE void run_with_promotion(Pipeline& pipeline, int k_iters, Accumulators& acc,
                                                    const Promotion& promotion, Locate operands_of_stage,

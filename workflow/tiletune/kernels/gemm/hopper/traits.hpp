@@ -122,8 +122,8 @@ struct Traits {
     // The first row of a warp group's part of the tile.
     static TILETUNE_DEVICE int first_row_of(int warp_group) { return pingpong ? 0 : warp_group * strips * 64; }
 
-    // In a group's last tile, a warp group may have only rows of the next group. Ping-pong would have to pass its turn
-    // on.
+    // In a group's last tile, a warp group may have only rows of later groups.
+    // With ping-pong, the warp group has the whole tile, and must take its turn anyway.
     static TILETUNE_DEVICE bool is_past_its_group(const WorkItem& item, int first_row) {
         return Problem::grouped && !swap && !pingpong && tile_top(item) + first_row >= item.end_row;
     }
