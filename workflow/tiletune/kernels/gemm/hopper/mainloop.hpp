@@ -57,7 +57,7 @@ private:
         TILETUNE_DEVICE void compute_here() { asm volatile("" : "+l"(rows), "+l"(columns)); }
 
         TILETUNE_DEVICE void multiply(SumOf<T> (&acc)[Width / 2], int strip, int k, bool accumulate) const {
-            wgmma<T, typename Right::Element, Left::k_major, Right::k_major>(
+            Wgmma<Width>::template from_shared<T, typename Right::Element, Left::k_major, Right::k_major>(
                 acc, rows + Left::descriptor_offset(strip * 64, k), columns + Right::descriptor_offset(0, k),
                 accumulate);
         }

@@ -63,8 +63,8 @@ private:
             wgmma_fence();
 #pragma unroll
             for (int mma = 0; mma < 4; ++mma)
-                wgmma_from_registers<typename K::T>(acc[strip], fragments_[step % 2][mma],
-                                                    activations + K::Right::descriptor_offset(0, k + 16 * mma));
+                Wgmma<K::tile_n>::template from_registers<typename K::T>(
+                    acc[strip], fragments_[step % 2][mma], activations + K::Right::descriptor_offset(0, k + 16 * mma));
             wgmma_commit();
             if (step + 1 < steps) wgmma_wait<1>();
             if (step == 0 && k_iter > 0) pipeline_.release(previous_stage_);

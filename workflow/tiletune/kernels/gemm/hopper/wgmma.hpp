@@ -120,54 +120,29 @@ TILETUNE_DEVICE void fence_accumulators(Sum (&acc)[Count]) {
 
 // d = a b, plus d if `accumulate`. The form with a in registers always accumulates. The arguments after N are the
 // numbers of the five asm operands after the accumulators.
-#define TT_WGMMA(n, ...)                                                                               \
-    template <class A, class B, bool AKMajor, bool BKMajor>                                            \
-    TILETUNE_DEVICE void wgmma(SumOf<A> (&d)[n / 2], uint64_t a, uint64_t b, bool accumulate) {        \
-        if constexpr (is_fp16<A>) TT_ISSUE_16_BITS(n, ".f16.f16", __VA_ARGS__);                        \
-        else if constexpr (is_bf16<A>) TT_ISSUE_16_BITS(n, ".bf16.bf16", __VA_ARGS__);                 \
-        else if constexpr (is_int8<A>) TT_ISSUE_INT8(n, __VA_ARGS__);                                  \
-        else if constexpr (is_fp8<A> && is_fp8<B>) TT_ISSUE_FLOAT8(n, ".e4m3.e4m3", __VA_ARGS__);      \
-        else if constexpr (is_fp8<A>) TT_ISSUE_FLOAT8(n, ".e4m3.e5m2", __VA_ARGS__);                   \
-        else if constexpr (is_fp8<B>) TT_ISSUE_FLOAT8(n, ".e5m2.e4m3", __VA_ARGS__);                   \
-        else TT_ISSUE_FLOAT8(n, ".e5m2.e5m2", __VA_ARGS__);                                            \
-    }                                                                                                  \
-    template <class T>                                                                                 \
-    TILETUNE_DEVICE void wgmma_from_registers(float (&d)[n / 2], const uint32_t (&a)[4], uint64_t b) { \
-        if constexpr (is_fp16<T>) TT_ISSUE_FROM_REGISTERS(n, ".f16.f16", __VA_ARGS__);                 \
-        else TT_ISSUE_FROM_REGISTERS(n, ".bf16.bf16", __VA_ARGS__);                                    \
+#define TILETUNE_DEFINE_WGMMA(n, ...)                                                                            \
+    template <>                                                                                                  \
+    struct tiletune::gemm::hopper::Wgmma<n> {                                                                    \
+        template <class A, class B, bool AKMajor, bool BKMajor>                                                  \
+        static TILETUNE_DEVICE void from_shared(SumOf<A> (&d)[n / 2], uint64_t a, uint64_t b, bool accumulate) { \
+            if constexpr (is_fp16<A>) TT_ISSUE_16_BITS(n, ".f16.f16", __VA_ARGS__);                              \
+            else if constexpr (is_bf16<A>) TT_ISSUE_16_BITS(n, ".bf16.bf16", __VA_ARGS__);                       \
+            else if constexpr (is_int8<A>) TT_ISSUE_INT8(n, __VA_ARGS__);                                        \
+            else if constexpr (is_fp8<A> && is_fp8<B>) TT_ISSUE_FLOAT8(n, ".e4m3.e4m3", __VA_ARGS__);            \
+            else if constexpr (is_fp8<A>) TT_ISSUE_FLOAT8(n, ".e4m3.e5m2", __VA_ARGS__);                         \
+            else if constexpr (is_fp8<B>) TT_ISSUE_FLOAT8(n, ".e5m2.e4m3", __VA_ARGS__);                         \
+            else TT_ISSUE_FLOAT8(n, ".e5m2.e5m2", __VA_ARGS__);                                                  \
+        }                                                                                                        \
+        template <class T>                                                                                       \
+        static TILETUNE_DEVICE void from_registers(float (&d)[n / 2], const uint32_t (&a)[4], uint64_t b) {      \
+            if constexpr (is_fp16<T>) TT_ISSUE_FROM_REGISTERS(n, ".f16.f16", __VA_ARGS__);                       \
+            else TT_ISSUE_FROM_REGISTERS(n, ".bf16.bf16", __VA_ARGS__);                                          \
+        }                                                                                                        \
     }
-
-TT_WGMMA(16, 8, 9, 10, 11, 12)
-TT_WGMMA(24, 12, 13, 14, 15, 16)
-TT_WGMMA(32, 16, 17, 18, 19, 20)
-TT_WGMMA(40, 20, 21, 22, 23, 24)
-TT_WGMMA(48, 24, 25, 26, 27, 28)
-TT_WGMMA(56, 28, 29, 30, 31, 32)
-TT_WGMMA(64, 32, 33, 34, 35, 36)
-TT_WGMMA(72, 36, 37, 38, 39, 40)
-TT_WGMMA(80, 40, 41, 42, 43, 44)
-TT_WGMMA(88, 44, 45, 46, 47, 48)
-TT_WGMMA(96, 48, 49, 50, 51, 52)
-TT_WGMMA(104, 52, 53, 54, 55, 56)
-TT_WGMMA(112, 56, 57, 58, 59, 60)
-TT_WGMMA(120, 60, 61, 62, 63, 64)
-TT_WGMMA(128, 64, 65, 66, 67, 68)
-TT_WGMMA(136, 68, 69, 70, 71, 72)
-TT_WGMMA(144, 72, 73, 74, 75, 76)
-TT_WGMMA(152, 76, 77, 78, 79, 80)
-TT_WGMMA(160, 80, 81, 82, 83, 84)
-TT_WGMMA(168, 84, 85, 86, 87, 88)
-TT_WGMMA(176, 88, 89, 90, 91, 92)
-TT_WGMMA(184, 92, 93, 94, 95, 96)
-TT_WGMMA(192, 96, 97, 98, 99, 100)
-TT_WGMMA(200, 100, 101, 102, 103, 104)
-TT_WGMMA(208, 104, 105, 106, 107, 108)
-TT_WGMMA(216, 108, 109, 110, 111, 112)
-TT_WGMMA(224, 112, 113, 114, 115, 116)
-TT_WGMMA(232, 116, 117, 118, 119, 120)
-TT_WGMMA(240, 120, 121, 122, 123, 124)
-TT_WGMMA(248, 124, 125, 126, 127, 128)
-TT_WGMMA(256, 128, 129, 130, 131, 132)
 // clang-format on
+
+// A kernel's source defines only its own width. Parsing all of them would take a third of a kernel's compile time.
+template <int N>
+struct Wgmma;
 
 }  // namespace tiletune::gemm::hopper
