@@ -12,7 +12,7 @@ from tiletune.system.job_records import JOB_RECORD, JobRecord
 
 
 @pytest.mark.parametrize(
-    ("budget", "rounds", "last_learns_from"), [(63, 1, 0), (400, 2, 1), (1199, 3, 2), (1200, 4, 2), (8000, 12, 10)]
+    ("budget", "rounds", "last_learns_from"), [(63, 1, 0), (400, 2, 1), (1199, 3, 2), (1200, 4, 2), (8000, 12, 9)]
 )
 def test_large_rounds_overlap_and_small_ones_wait(budget, rounds, last_learns_from):
     assert usual_rounds(budget) == rounds

@@ -133,7 +133,7 @@ def test_each_problem_s_leader_is_built_before_any_runner_up_and_none_after_the_
     assert [kernel for kernel in KERNELS if shippable(run, kernel).is_whole()] == [A, C]
 
 
-@pytest.mark.parametrize(("problem_s", "kernels"), [(1, [A, B, C]), (27.5, [A, B]), (40, [A])])
+@pytest.mark.parametrize(("problem_s", "kernels"), [(1, [A, B, C]), (18.3, [A, B]), (40, [A])])
 def test_no_runner_up_is_built_in_the_time_that_the_comparisons_need(run, monkeypatch, problem_s, kernels):
     monkeypatch.setattr("tiletune.bench.finalists.build_alone", lambda *_: {})
     run, history, clock = run(), History(), ScriptedClock(60)

@@ -13,7 +13,7 @@ from tiletune.bench.device import TooLargeError
 from tiletune.bench.failures import BrokenOpError, repro_command
 from tiletune.bench.finalists import indispensable, needed_fallbacks
 from tiletune.bench.journal import Journal
-from tiletune.bench.methods import Effort
+from tiletune.bench.methods import BRIEF_WARM_UP, Effort
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.survey import survey
 from tiletune.bench.sweep import Sweep
@@ -27,6 +27,8 @@ from tiletune.library.merge.costs import is_due, with_costs
 from tiletune.store.manifests import Comparison, FailedOp, Final, Finalists, Harness, Need, Nomination, Vendor
 from tiletune.store.run import Run
 from tiletune.store.schedule import OUT_OF_TIME, UNLIMITED, Clock
+
+_ROOM_FOR_A_LARGE_PROBLEM = 3
 
 
 def compare_finalists(
@@ -193,11 +195,15 @@ class FinalPass:
             self._postpone(problem)
         elif problem in self._covering:  # it only has to show which kernel to add
             self._decide(problem, self._effort._replace(most_samples=0))
-        elif time_left < waiting * statistics.fmean(self._full_seconds or [0]):
-            self._decide(problem, self._effort._replace(most_samples=0), most_kernels=2)
+        elif time_left < waiting * statistics.fmean(self._full_seconds or [0]) + self._longest_problem_s():
+            self._decide(problem, self._effort._replace(most_samples=0, warm_up=BRIEF_WARM_UP), most_kernels=2)
         else:
             self._decide(problem, self._effort)
             self._full_seconds.append(time.monotonic() - started)
+
+    def _longest_problem_s(self) -> float:
+        """One that is still to come may take several times as long as any so far."""
+        return _ROOM_FOR_A_LARGE_PROBLEM * max(self._full_seconds, default=0)
 
     def _winners_pass_stress_test(self) -> bool:
         barred = len(self._journal.barred)

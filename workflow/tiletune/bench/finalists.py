@@ -19,10 +19,9 @@ from tiletune.store.history import History
 from tiletune.store.manifests import CostFit, Finalists, Need, Shortlist
 from tiletune.store.results import Result
 from tiletune.store.run import Run
-from tiletune.store.schedule import UNLIMITED, Clock, Schedule
+from tiletune.store.schedule import HURRIED_SHARE, UNLIMITED, Clock, Schedule
 
 _TIME_FOR_BUILDING = 0.4  # of what a time budget has left for building and comparing
-_BRIEFEST_COMPARISON = 1 / 3  # of the time that a problem's finalists are expected to take
 _NEW_IN_A_COVERING_LIST = 2  # kernels, at most
 
 
@@ -123,7 +122,7 @@ def _within_time(run: Run, lists: list[Shortlist], threads: int, clock: Clock) -
     if clock.schedule is None:
         return lists
     # A runner-up is not worth another problem's turn.
-    spare_s = clock.left_to_compare - _BRIEFEST_COMPARISON * _expected_seconds(lists, clock.schedule)
+    spare_s = clock.left_to_compare - HURRIED_SHARE * _expected_seconds(lists, clock.schedule)
     affordable = min(_TIME_FOR_BUILDING * clock.left_to_compare, spare_s) * threads / clock.schedule.finalist_s
     unbuilt = {kernel for shortlist in lists for kernel in shortlist.kernels if not shippable(run, kernel).is_whole()}
 

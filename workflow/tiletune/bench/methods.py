@@ -23,6 +23,7 @@ from tiletune.targets.device import Device
 # How long a sample would last at the hardware's peak rate.
 SCREEN_SAMPLE_SECONDS = 1.5e-4
 FINAL_SAMPLE_SECONDS = 1.5e-3
+BRIEF_WARM_UP = 0.15  # of benchmark.warm_up_s. It raises the clocks, but a heavy problem may still be lowering them.
 _LAUNCHES_ON_ONE_INPUT = 8
 
 

@@ -28,7 +28,7 @@ def shortlists(run: Run, history: History, incumbents: Logic) -> list[Shortlist]
         # A run that is repeated compares its own rows again, as it did the first time.
         if row and need is Need.CHALLENGED and row.run != run.name and run.settings.merge.prune_loss is None:
             beaten = [kernel for kernel in kernels[1:] if has_lost(run, row, kernel)]
-            most = (1 + _SCREEN_ERROR) * (_screen_time(run, history, row) or float("inf"))
+            most = _challenging_ratio(run) * (_screen_time(run, history, row) or float("inf"))
             if all(kernel in beaten or times[kernel] > most for kernel in kernels[1:]):
                 need, kernels = Need.SETTLED, [row.kernel, *beaten]
         lists.append(Shortlist(problem, kernels, need))
@@ -47,6 +47,11 @@ def fastest(run: Run, history: History, problem: Problem) -> dict[Instance, floa
     # Where two ops compete, the best of each takes part, so that the report can compare them.
     best_of_op = {instance.op: (time, instance) for time, instance in reversed(ranked)}
     return {instance: time for time, instance in (*ranked[: run.policy.finalists], *best_of_op.values())}
+
+
+def _challenging_ratio(run: Run) -> float:
+    """Of the incumbent's time in the screen. A time budget leaves out the challengers that are unlikely to win."""
+    return 1 + _SCREEN_ERROR if run.settings.seconds is None else 1 - run.settings.merge.min_gain
 
 
 def _is_in_doubt(run: Run, row: Row, barred: set[str]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from tiletune.bench.breakpoints import likeliest, wave_edges
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.journal import Journal
-from tiletune.bench.methods import Effort
+from tiletune.bench.methods import BRIEF_WARM_UP, Effort
 from tiletune.core.problem import Instance, Problem
 from tiletune.core.ranges import ProblemRange
 from tiletune.core.status import Stage
@@ -19,8 +19,7 @@ from tiletune.store.manifests import Comparison, Swept
 from tiletune.store.run import Run
 from tiletune.store.schedule import Clock
 
-# Each problem follows one of nearly its size, so the clocks have little to settle.
-_SAMPLES, _WARM_UP_SHARE = 5, 0.15
+_SAMPLES = 5
 
 
 class Sweep:
@@ -38,7 +37,8 @@ class Sweep:
             for problem, row in incumbents.rows.items()
             if row.is_breakpoint and row.kernel in verified and problem not in winners.rows
         }
-        self._effort = Effort(_SAMPLES, inputs=1 + (run.policy.data is not Data.NORMAL), warm_up=_WARM_UP_SHARE)
+        # Each problem follows one of nearly its size, so the clocks have little to settle.
+        self._effort = Effort(_SAMPLES, inputs=1 + (run.policy.data is not Data.NORMAL), warm_up=BRIEF_WARM_UP)
 
     def run(self) -> list[Swept]:
         return [Swept(each, list(self._comparisons_in(each))) for each in self._winners.ranges]

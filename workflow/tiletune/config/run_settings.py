@@ -56,6 +56,7 @@ class RunSettings(Record, frozen=True, kw_only=True):
     budget: int  # instances. For a time budget, they only give the graph its shape.
     seconds: float | None = None  # if the budget is a time
     rounds: int
+    has_release_1_jobs: bool = False  # it cut overlapping rounds into smaller ones
     weights: dict[str, float]  # by op
     declared: dict[str, Definition]  # likewise
     spaces: dict[str, Space]  # likewise

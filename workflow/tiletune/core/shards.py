@@ -2,16 +2,29 @@
 
 import math
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 
 REPLAY_ROUNDS = 8
 _MOST_ROUNDS, _LEAST_TO_LEARN_FROM = 12, 64
 _OVERLAPPING_ROUNDS, _OVERLAPPING_SIZE = 4, 300  # the least of each
-_SMALLEST_SHARD, _LARGEST_SHARD, _PARALLEL_SHARDS = 8, 32, 16
-_GPU_JOB_SIZE = 160  # each such job pays for a GPU context and every problem's reference
+_ROUNDS_FOR_A_LONGER_LAG = 8
+_SMALLEST_SHARD = 8
 _VENDOR_JOB_SIZE = 8  # problems. A round's screen may have to wait for one such job.
+
+
+class _JobSizes(NamedTuple):
+    """Each compile job pays for the headers, and each screen for a GPU context and its problems' references."""
+
+    parallel_shards: int
+    largest_shard: int  # instances
+    screen: int  # likewise
+
+
+_WAITING_ROUNDS = _JobSizes(16, 32, 160)
+# Several rounds are at work at once, so each needs fewer jobs. Two of 16 cores are left to the screen and the sampler.
+_OVERLAPPED_ROUNDS = _JobSizes(14, 64, 340)
 
 
 @dataclass(frozen=True)
@@ -23,28 +36,43 @@ class Shards:
     emulated: bool
     learns: bool = True  # whether a round waits for the times of those before it
     vendor_problems: int = 0  # on which the vendor's solutions are searched
+    has_release_1_jobs: bool = False  # a run that it has made keeps its files
 
     @property
     def compile_jobs(self) -> int:
-        size = self.budget / self.rounds
-        return max(1, math.ceil(size / _LARGEST_SHARD), min(_PARALLEL_SHARDS, math.ceil(size / _SMALLEST_SHARD)))
+        size, sizes = self.budget / self.rounds, self._sizes
+        parallel = min(sizes.parallel_shards, math.ceil(size / _SMALLEST_SHARD))
+        return max(1, math.ceil(size / sizes.largest_shard), parallel)
 
     @property
     def benchmark_jobs(self) -> int:
-        return self.compile_jobs if self.emulated else math.ceil(self.budget / self.rounds / _GPU_JOB_SIZE) or 1
+        return self.compile_jobs if self.emulated else math.ceil(self.budget / self.rounds / self._sizes.screen) or 1
 
     @property
     def vendor_jobs(self) -> int:
         return math.ceil(self.vendor_problems / _VENDOR_JOB_SIZE)
 
     def learned_from(self, index: int) -> range:
-        """The rounds whose times one waits for. A large round compiles while the one before it is timed."""
-        overlap = self.rounds >= _OVERLAPPING_ROUNDS and self.budget >= self.rounds * _OVERLAPPING_SIZE
-        return range(index - overlap if self.learns else 0)
+        """The rounds whose times one waits for. A large round compiles while the one before it is timed.
+
+        A long run samples one round further ahead, so that a slow shard leaves no core idle.
+        """
+        lag = 0
+        if self._overlaps:
+            lag = 2 if self.rounds >= _ROUNDS_FOR_A_LONGER_LAG and index > 2 else 1
+        return range(index - lag if self.learns else 0)
 
     def feeding(self, benchmark_job: int) -> list[int]:
         """The compile jobs whose kernels a benchmark job screens."""
         return part(list(range(self.compile_jobs)), benchmark_job, self.benchmark_jobs)
+
+    @property
+    def _overlaps(self) -> bool:
+        return self.rounds >= _OVERLAPPING_ROUNDS and self.budget >= self.rounds * _OVERLAPPING_SIZE
+
+    @property
+    def _sizes(self) -> _JobSizes:
+        return _OVERLAPPED_ROUNDS if self._overlaps and not self.has_release_1_jobs else _WAITING_ROUNDS
 
 
 def usual_rounds(budget: int) -> int:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from tiletune.core.problem import Problem
 from tiletune.core.status import Stage
 from tiletune.store.run import Run
-from tiletune.store.schedule import FINALIST_COST, Schedule
+from tiletune.store.schedule import FINALIST_COST, HURRIED_SHARE, Schedule
 from tiletune.store.summaries import PastRun, Spent, past_runs
 from tiletune.targets import Target
 
 _LEAST_TO_LEARN_FROM = 20  # instances
 _RUNS_TO_LOOK_AT = 10
-_MOST_FOR_THE_ENDING = 0.6  # of a time budget
+_MOST_FOR_THE_ENDING, _MOST_FOR_A_HURRIED_ENDING = 0.4, 0.6  # of a time budget
 _CHALLENGED_ROWS = 1 / 3  # the share of the rows that a final comparison is expected to time again
 _FINISH_MARGIN = 1.25  # nothing can hurry the merge and the report
 
@@ -41,7 +41,7 @@ class Pace(NamedTuple):
 
 
 # docs/benchmarks.md has these runs. The GPU's start includes the harness, and its finish allows for a slower host.
-_ON_A_GPU = Pace("an H100 on the suite", 10, 0.007, 0.47, 0.041, 2.5, 8)
+_ON_A_GPU = Pace("an H100 on the suite", 10, 0.007, 0.5, 0.03, 1.1, 8)
 _IN_THE_EMULATOR = Pace("the emulator on its default shapes", 8, 0.1, 0.5, 0.15, 2, 8)
 
 
@@ -58,7 +58,10 @@ def schedule_of(run: Run, with_rows: Container[Problem], compilers: int, gpus: i
     pace = pace_of(run.target)
     compared = sum(_CHALLENGED_ROWS if problem in with_rows else 1 for problem in run.problems)
     # The fallback kernels are built and probed as well, which takes about as long as the finish.
-    ending_s = min(pace.ending(compared) + pace.finish, _MOST_FOR_THE_ENDING * seconds)
+    ending_s = max(
+        min(pace.ending(compared) + pace.finish, _MOST_FOR_THE_ENDING * seconds),
+        min(pace.ending(HURRIED_SHARE * compared) + pace.finish, _MOST_FOR_A_HURRIED_ENDING * seconds),
+    )
     return Schedule(
         seconds=seconds,
         ending_s=ending_s,

@@ -138,4 +138,5 @@ def _learns(settings: RunSettings, sources_only: bool) -> bool:
 
 def _shards(settings: RunSettings, target: Target, sources_only: bool) -> Shards:
     searched = settings.vendor_problems(BUILT_IN.with_declared(settings.declared))
-    return Shards(settings.budget, settings.rounds, target.emulated, _learns(settings, sources_only), len(searched))
+    learns = _learns(settings, sources_only)
+    return Shards(settings.budget, settings.rounds, target.emulated, learns, len(searched), settings.has_release_1_jobs)

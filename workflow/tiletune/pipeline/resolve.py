@@ -26,7 +26,7 @@ from tiletune.targets import Target
 Calls = dict[Problem, int]
 
 _LEAST_SECONDS, _MOST_SECONDS = 30, 168 * 3600
-_INSTANCES_IN_A_SECOND, _EMULATED_IN_A_SECOND = 10, 0.5  # roughly. Shards grow and shrink with the real pace.
+_INSTANCES_IN_A_SECOND, _EMULATED_IN_A_SECOND = 15, 0.5  # roughly. Shards grow and shrink with the real pace.
 
 
 class Resolver:

@@ -15,7 +15,8 @@ def instances_in_time(clock: Clock, rounds: int, earlier: Sequence[Sample], scre
     pending = sum(len(sample.picks) for sample in earlier[screened_rounds:])
     instance_s, done = clock.schedule.instance_s, 0.0
     if screened:
-        done = pending / 2  # the round before this one has been compiling while the one before that was timed
+        # The next round has been compiling while the last one was timed.
+        done = sum(len(sample.picks) for sample in earlier[screened_rounds : screened_rounds + 1]) / 2
         instance_s = (clock.used_s - earlier[0].sampled_at_s) / (screened + done)
     room = (clock.left_to_screen / instance_s - (pending - done)) / (rounds - len(earlier))
     return 0 if clock.left_to_compile <= 0 else max(0, min(round(room), MOST_BUDGET // rounds))

@@ -49,6 +49,7 @@ def run_from_1(run: Document) -> Document:
     settings = settings | {
         "problems": [{"problem": _problem(each, dimensions), "calls": each["calls"]} for each in settings["problems"]],
         "instances": _converted(settings.get("instances")),
+        "has_release_1_jobs": True,
         "compile_timeout_s": settings["compile"]["timeout_s"],
         "redo": [redo] if isinstance(redo, str) else redo,
         "library": settings["library"] | {"formats": [formats] if isinstance(formats, str) else formats},
