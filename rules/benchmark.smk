@@ -64,7 +64,6 @@ rule benchmark_leaders:
         run=VALIDATED,
         history=HISTORY,
         incumbents=INCUMBENTS,
-        screens=screens_before_the_last,
         compiles=lambda wildcards: compile_jobs(wildcards.target, run=wildcards.run),
     output:
         touch(LEADERS),
@@ -76,7 +75,7 @@ rule benchmark_leaders:
         **compile_resources(lambda threads, attempt: threads),
     params:
         compiler_mb=graph.needs.compiler_mb,
-        last_screens=last_screens,
+        screens=all_screens,  # no input, since it reads each as it comes
     script:
         "../scripts/benchmark_leaders.py"
 

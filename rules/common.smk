@@ -60,14 +60,6 @@ def vendor_searches(wildcards):
     return expand(VENDOR_SEARCH, run=wildcards.run, target=wildcards.target, shard=shards)
 
 
-def last_screens(wildcards):
-    return screen_jobs(wildcards.target, rounds_of(wildcards.target)[-1:], wildcards.run)
-
-
-def screens_before_the_last(wildcards):
-    return screen_jobs(wildcards.target, rounds_of(wildcards.target)[:-1], wildcards.run)
-
-
 def screens_to_learn_from(wildcards):
     rounds = graph.shards(wildcards.target).learned_from(int(wildcards.round))
     return screen_jobs(wildcards.target, rounds, wildcards.run)

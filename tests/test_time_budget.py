@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+import synthetic
 from pipeline import SHAPES, tiled_space
 from scripted import ScriptedDevice
 from support import GEMM, candidates_of, gemm_problem, new_run, tiled_instance
@@ -16,6 +17,7 @@ from tiletune.bench.finalists import build_leaders, choose_finalists
 from tiletune.build.backends import Backends
 from tiletune.build.binaries import compile_shard, write_sources
 from tiletune.build.shippable import shippable
+from tiletune.compilers.toolchain import Toolchain
 from tiletune.core.errors import InputError
 from tiletune.core.problem import Pick
 from tiletune.core.status import Stage
@@ -26,7 +28,7 @@ from tiletune.search.allocate import allocate
 from tiletune.search.pacing import instances_in_time
 from tiletune.search.sample import sample_round
 from tiletune.store.history import History
-from tiletune.store.manifests import Finalists, Need, Sample, Shortlist
+from tiletune.store.manifests import SCREENED, Finalists, Need, Sample, Screened, Shortlist
 from tiletune.store.schedule import OUT_OF_TIME, Clock, Schedule
 from tiletune.system.job_records import JOB_RECORD, RUNNING_SINCE_VARIABLE, JobRecord, seconds_used
 
@@ -128,9 +130,30 @@ def test_each_problem_s_leader_is_built_before_any_runner_up_and_none_after_the_
     run, history = run(), History()
     for kernel, times in {A: [1, 1, 3], B: [2, 2, 2], C: [3, 3, 1]}.items():
         history.add(kernel, dict(zip(run.problems, times, strict=True)))
-    has_ended = iter([False, False, True])
-    build_leaders(run, history, Logic(run.target), 1, lambda: next(has_ended))
-    assert [kernel for kernel in KERNELS if shippable(run, kernel).is_whole()] == [A, C]
+    assert leaders_built(run, history, monkeypatch, {2: Screened()}) == [A, C]
+
+
+def test_a_screen_that_ends_while_the_leaders_are_built_brings_its_own(run, monkeypatch):
+    monkeypatch.setattr("tiletune.bench.finalists.needed_fallbacks", lambda *_: [])
+    run, history = run(), History()
+    for kernel, time_us in {A: 2, B: 3}.items():
+        history.add(kernel, dict.fromkeys(run.problems, time_us))
+    with_c = synthetic.screen_of(run, [Pick(C, [run.problems[0].key], "test")], lambda *_: 1)
+    assert leaders_built(run, history, monkeypatch, {1: with_c, 2: Screened()}) == [A, C]
+
+
+def leaders_built(run, history, monkeypatch, screens):
+    """Each of the screens ends when that number of kernels have been built."""
+    built, link = [], Toolchain.link_module
+
+    def linked(*arguments):
+        built.append(link(*arguments))
+        if len(built) in screens:
+            SCREENED.write(Path(f"{len(built)}.json"), screens[len(built)])
+
+    monkeypatch.setattr(Toolchain, "link_module", linked)
+    build_leaders(run, history, Logic(run.target), 1, [Path(f"{count}.json") for count in screens])
+    return [kernel for kernel in KERNELS if shippable(run, kernel).is_whole()]
 
 
 @pytest.mark.parametrize(("problem_s", "kernels"), [(1, [A, B, C]), (18.3, [A, B]), (40, [A])])

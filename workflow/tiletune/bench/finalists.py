@@ -1,7 +1,9 @@
 """Builds each problem's finalists as they would ship."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -16,7 +18,7 @@ from tiletune.core.errors import InputError
 from tiletune.core.problem import Instance, Variant
 from tiletune.library.logic import Logic, Purpose, fallback_kernels
 from tiletune.store.history import History
-from tiletune.store.manifests import CostFit, Finalists, Need, Shortlist
+from tiletune.store.manifests import SCREENED, CostFit, Finalists, Need, Shortlist
 from tiletune.store.results import Result
 from tiletune.store.run import Run
 from tiletune.store.schedule import HURRIED_SHARE, UNLIMITED, Clock, Schedule
@@ -34,13 +36,24 @@ def indispensable(run: Run, incumbents: Logic) -> set[str]:
     return {kernel.name for kernel in (*incumbents.kernels(), *needed_fallbacks(run, incumbents))}
 
 
-def build_leaders(
-    run: Run, history: History, incumbents: Logic, threads: int, screen_has_ended: Callable[[], bool]
-) -> None:
-    """Uses the cores that are idle during the last round's screen. A failure is left for `choose_finalists` to find."""
-    by_rank = itertools.zip_longest(*(shortlist.kernels for shortlist in shortlists(run, history, incumbents)))
-    likeliest_first = [*needed_fallbacks(run, incumbents), *filter(None, itertools.chain.from_iterable(by_rank))]
-    build_alone(run, Backends.for_run(run), likeliest_first, threads, screen_has_ended)
+def build_leaders(run: Run, history: History, incumbents: Logic, threads: int, screens: Sequence[Path]) -> None:
+    """Uses the cores that are idle until the last of the screens has ended. Each that ends may change the leaders.
+
+    A failure is left for `choose_finalists` to find.
+    """
+    while pending := [path for path in screens if not path.exists()]:
+        ended = (SCREENED.read_if_whole(path, "Its job is run again.") for path in screens if path not in pending)
+        history, screens = history.with_screens(filter(None, ended)), pending
+        lists = [shortlist.kernels for shortlist in shortlists(run, history, incumbents)]
+        by_rank = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*lists)))
+        one_has_ended = partial(_any_exists, pending)
+        build_alone(run, Backends.for_run(run), [*needed_fallbacks(run, incumbents), *by_rank], threads, one_has_ended)
+        if not one_has_ended():
+            return  # a screen may be waiting for these cores
+
+
+def _any_exists(paths: Sequence[Path]) -> bool:
+    return any(map(Path.exists, paths))
 
 
 def choose_finalists(

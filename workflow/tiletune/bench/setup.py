@@ -16,6 +16,8 @@ from tiletune.core.errors import MachineError
 from tiletune.ops.base import Op
 from tiletune.ops.cases import Answer, Array, Trial
 
+WRONG_ELEMENTS = "elements are wrong"  # and the inputs are as they were
+
 _ANSWER_BYTES = 8  # an expected value and its tolerance, as in kernels/harness/numbers.hpp
 _MISMATCHES_SHOWN = 4
 
@@ -96,7 +98,7 @@ class Setup:
         checked = math.ceil(output.elements / self._step(output))
         advice = self._host_answers[output].advice(output.array()) if self._host_answers else ""
         detail = f"{verdicts[output].wrong} of {checked} elements are wrong{which}: {shown}"
-        return Fault(f"{detail}. {advice}" if advice else detail, "elements are wrong")
+        return Fault(f"{detail}. {advice}" if advice else detail, WRONG_ELEMENTS)
 
     def free(self) -> None:
         while self._allocations:

@@ -15,6 +15,7 @@ from tiletune.bench.device import Card, KernelError
 from tiletune.bench.failures import BrokenOpError
 from tiletune.bench.outcome import Outcome
 from tiletune.bench.process import Answer, Arguments, WorkerProcess
+from tiletune.bench.setup import WRONG_ELEMENTS
 from tiletune.bench.worker import TURNS_ON_STREAMS, Candidate, Worker
 from tiletune.config.policy import Policy
 from tiletune.core.errors import DamagedFileError, InputError, MachineError
@@ -204,8 +205,10 @@ class Supervisor:
         assert self._worker is not None
         try:
             return self._worker.call(timeout, method, candidate)
-        except KernelError:
-            self._restart()  # a kernel is only blamed if the device still runs the reference
+        except KernelError as error:
+            # A baseline that only misses our tolerance has spoilt nothing, and is not blamed.
+            if not (candidate.is_baseline and error.cause == WRONG_ELEMENTS):
+                self._restart()  # a kernel is only blamed if the device still runs the reference
             raise
 
     def _prepare(

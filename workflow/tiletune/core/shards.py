@@ -9,6 +9,7 @@ Item = TypeVar("Item")
 REPLAY_ROUNDS = 8
 _MOST_ROUNDS, _LEAST_TO_LEARN_FROM = 12, 64
 _OVERLAPPING_ROUNDS, _OVERLAPPING_SIZE = 4, 300  # the least of each
+LEAST_OVERLAPPING_BUDGET = _OVERLAPPING_ROUNDS * _OVERLAPPING_SIZE
 _ROUNDS_FOR_A_LONGER_LAG = 8
 _SMALLEST_SHARD = 8
 _VENDOR_JOB_SIZE = 8  # problems. A round's screen may have to wait for one such job.
@@ -77,7 +78,7 @@ class Shards:
 
 def usual_rounds(budget: int) -> int:
     """More rounds learn more, but small ones leave the cores and the GPU waiting for each other."""
-    if budget >= _OVERLAPPING_ROUNDS * _OVERLAPPING_SIZE:
+    if budget >= LEAST_OVERLAPPING_BUDGET:
         return min(_MOST_ROUNDS, budget // _OVERLAPPING_SIZE)
     return 1 if budget < _LEAST_TO_LEARN_FROM else max(2, math.isqrt(budget // 100))
 

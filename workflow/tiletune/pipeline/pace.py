@@ -40,8 +40,8 @@ class Pace(NamedTuple):
         return problems * self.final + self.finish
 
 
-# docs/benchmarks.md has these runs. The GPU's start includes the harness, and its finish allows for a slower host.
-_ON_A_GPU = Pace("an H100 on the suite", 10, 0.007, 0.5, 0.03, 1.1, 8)
+# docs/benchmarks.md has these runs. The GPU's start includes the harness.
+_ON_A_GPU = Pace("an H100 on the suite", 15, 0.01, 0.7, 0.035, 1.2, 8)
 _IN_THE_EMULATOR = Pace("the emulator on its default shapes", 8, 0.1, 0.5, 0.15, 2, 8)
 
 
@@ -79,13 +79,18 @@ def _pace_in(past: PastRun) -> Pace:
     def seconds(*stages: Stage) -> float:
         return sum(spent(stage).seconds for stage in stages)
 
+    def work_seconds(stage: Stage) -> float:
+        """Without the time that its jobs took to start, which would make a run with small rounds look slow."""
+        start_s = spent(Stage.CODEGEN).job_seconds / max(1, spent(Stage.CODEGEN).jobs)  # which do little else
+        return max(spent(stage).job_seconds - spent(stage).jobs * start_s, spent(stage).job_seconds / 2)
+
     compared = sum(not problem.measured_in for problem in past.problems)
     return Pace(
         origin=f"the run {past.run}",
         start=seconds(Stage.VALIDATE, Stage.ENUMERATE, Stage.ALLOCATE),
         sample=seconds(Stage.SAMPLE) / past.sampled,
-        compile=spent(Stage.COMPILE).job_seconds / past.compiled,
-        screen=spent(Stage.SCREEN).job_seconds / past.timed,
+        compile=work_seconds(Stage.COMPILE) / past.compiled,
+        screen=work_seconds(Stage.SCREEN) / past.timed,
         final=seconds(Stage.FINALISTS, Stage.FINAL) / max(1, compared),
         finish=seconds(Stage.MERGE, Stage.REPORT),
     )

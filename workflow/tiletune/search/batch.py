@@ -1,6 +1,7 @@
 """Chooses one round's instances. The pipeline and `tiletune replay` both search through this."""
 
 import heapq
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from tiletune.search.model import Evidence, Model
 
 _LEAST_EVIDENCE = 4
 _UCB_WEIGHT = 3.5  # standard deviations. The best instances lie far out in the tail, where a Gaussian expects none.
+_TRUSTING_UCB_WEIGHT = 1  # for every other pick, where estimates already point to the tail
+_FAVOURITES = 6
 _SHORTLIST = 20_000  # candidates in all, but see _LEAST_SHORTLIST
 _LEAST_SHORTLIST = 2_000
 _GUESS_DRAWS = 3
@@ -28,6 +31,7 @@ class Task:
     rows: Rows  # of the evidence
     guesses: Callable[[], Sequence[Numbers]]
     weight: float = 1  # how often it gets a turn
+    favourites: Sequence[int] = ()  # rows to try before any other
 
 
 Choice = tuple[int, str]  # a row, and why
@@ -66,6 +70,12 @@ def choose_batch(
     return picks
 
 
+def favourites_by(estimates: Numbers) -> list[int]:
+    """The few rows with the lowest estimates, lowest first. Estimates that tie with many others single out none."""
+    rows = np.argpartition(estimates, min(_FAVOURITES, len(estimates) - 1))[: _FAVOURITES + 1]
+    return sorted(rows[estimates[rows] < estimates[rows].max()].tolist(), key=lambda row: (estimates[row], row))
+
+
 def guess_from(grid: Grid, evidence: Evidence, rng: np.random.Generator) -> Numbers:
     """Rates every instance by what was measured on another problem, type, GPU or build."""
     model = Model(grid, evidence, np.zeros((len(evidence), 0)), rng)
@@ -74,6 +84,7 @@ def guess_from(grid: Grid, evidence: Evidence, rng: np.random.Generator) -> Numb
 
 def _proposals(grid: Grid, task: Task, free: Mask, shortlist: int, rng: np.random.Generator) -> Iterator[Choice]:
     """`free` changes between proposals, as other problems take their turns."""
+    yield from ((row, f"guess, for {task.name}") for row in task.favourites if free[row])
     rows = np.flatnonzero(free & task.suited)
     if not len(rows):
         return
@@ -88,7 +99,8 @@ def _proposals(grid: Grid, task: Task, free: Mask, shortlist: int, rng: np.rando
         rows = np.concatenate(
             [ranked[: shortlist // 2], rng.choice(ranked[shortlist // 2 :], shortlist // 2, replace=False)]
         )
-    for row in model.best_first(rows, guesses[rows], free, _UCB_WEIGHT):
+    weights = itertools.cycle([_TRUSTING_UCB_WEIGHT, _UCB_WEIGHT] if task.favourites else [_UCB_WEIGHT])
+    for row in model.best_first(rows, guesses[rows], free, weights):
         yield row, f"model, for {task.name}"
 
 

@@ -1,6 +1,7 @@
 """Judges where another instance would bring the most. Its figures steer the search, and are never reported."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,10 +12,11 @@ from tiletune.search.grid import Numbers
 _DOUBT = 1.0  # the share of its time that a search may still take off, over the root of the instances tried
 _HEAD_START = 8  # instances that every search counts as having tried
 _MOST_GAIN = 0.9
+_LAG_THAT_HALVES = 0.1  # a pool's claims
 
 _LEAST_TRIED = 32  # before a problem can count as finished
-_WORTH_GOING_ON = 0.01  # of the time of all problems
-_WORTH_GOING_ON_FOR_ONE = 0.05  # of one problem's
+_WORTH_GOING_ON = 0.01  # of the time of all problems, saved by the later half of their results
+_WORTH_GOING_ON_FOR_ONE = 0.1  # of one problem's time, saved by the last quarter of its results
 
 
 class Stake(NamedTuple):
@@ -52,6 +54,12 @@ def gain_rate(times: Numbers, stake: Stake) -> float:
     return stake.weight * gain / (len(times) + _HEAD_START)
 
 
+def standing(searches: Sequence[tuple[Stake, Numbers]]) -> float:
+    """From 0 to 1, for a pool with these times. One that lags on most problems will hardly lead on the next."""
+    lags = [best_of(times) / stake.best - 1 for stake, times in searches if stake.best]
+    return float(0.5 ** (statistics.median(list(filter(math.isfinite, lags)) or [0]) / _LAG_THAT_HALVES))
+
+
 def blended(starting: Numbers, rates: Numbers, floor: float) -> Numbers:
     """Shares that follow the rates, but keep `floor` of the starting ones. They have the same sum as those."""
     if not rates.any():
@@ -67,9 +75,13 @@ def has_gain_left(searches: Sequence[tuple[Stake, Sequence[Numbers]]]) -> bool:
             continue
         if sum(map(len, pools)) < _LEAST_TRIED:
             return True
-        best, earlier = min(map(best_of, pools)), min(best_of(times[: len(times) // 2]) for times in pools)
-        recent = 1 - best / earlier if math.isfinite(best) and best <= (stake.best or best) else 0
-        if recent > _WORTH_GOING_ON_FOR_ONE and stake.weight > usual_weight / 10:
+        if _saved_after(3 / 4, stake, pools) > _WORTH_GOING_ON_FOR_ONE and stake.weight > usual_weight / 10:
             return True
-        total += stake.weight * recent
+        total += stake.weight * _saved_after(1 / 2, stake, pools)
     return total > _WORTH_GOING_ON
+
+
+def _saved_after(share: float, stake: Stake, pools: Sequence[Numbers]) -> float:
+    """What the results after that share of them have taken off the problem's best time."""
+    best, earlier = min(map(best_of, pools)), min(best_of(times[: int(share * len(times))]) for times in pools)
+    return 1 - best / earlier if math.isfinite(best) and best <= (stake.best or best) else 0

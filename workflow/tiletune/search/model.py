@@ -49,8 +49,8 @@ class Model:
     def means(self, rows: Rows, guesses: Numbers) -> Numbers:
         return self._means(self._with_evidence(rows, guesses), guesses)
 
-    def best_first(self, rows: Rows, guesses: Numbers, free: Mask, ucb_weight: float) -> Iterator[int]:
-        """Candidates by their mean plus `ucb_weight` standard deviations. `free` may change between them.
+    def best_first(self, rows: Rows, guesses: Numbers, free: Mask, ucb_weights: Iterator[float]) -> Iterator[int]:
+        """Candidates by their mean plus `next(ucb_weights)` standard deviations. `free` may change between them.
 
         Each pick is about to be measured, so it leaves those like it less to reveal.
         """
@@ -63,7 +63,7 @@ class Model:
         pending = np.zeros((0, len(rows)), dtype=np.float32)
         while free[rows].any():
             deviations = np.sqrt(np.maximum(variances, 0))
-            place = int(np.where(free[rows], means + ucb_weight * deviations, -np.inf).argmax())
+            place = int(np.where(free[rows], means + next(ucb_weights) * deviations, -np.inf).argmax())
             yield int(rows[place])
             shared = self._covariance(rows, guesses, self._grid.levels[rows[[place]]], guesses[[place]])[:, 0]
             shared -= explained[:, place] @ explained + pending[:, place] @ pending

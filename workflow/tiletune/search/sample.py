@@ -8,7 +8,7 @@ import numpy as np
 
 from tiletune.config.settings import SearchMethod
 from tiletune.core.problem import Pick, Problem
-from tiletune.search.batch import Task, choose_batch
+from tiletune.search.batch import Task, choose_batch, favourites_by
 from tiletune.search.candidates import Candidates
 from tiletune.search.gain import blended
 from tiletune.search.grid import Grid, Mask, Numbers, Rows
@@ -79,7 +79,9 @@ def _tasks(
         problem, estimates = candidates.problems[column], candidates.estimates(column)
         rows, speeds = _speeds(prospect, problem, candidates.wanted(column, estimates))
         evidence, guess = Evidence(grid.levels[rows], speeds), partial(guesses, column, len(rows))
-        tasks.append(Task(str(problem), candidates.suited(column, estimates), evidence, rows, guess, turns[column]))
+        suited = candidates.suited(column, estimates)
+        favourites = [row for row in favourites_by(estimates) if suited[row]] if run.policy.skip_ratio else []
+        tasks.append(Task(str(problem), suited, evidence, rows, guess, turns[column], favourites))
     return tasks
 
 
