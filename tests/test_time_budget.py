@@ -78,7 +78,7 @@ def test_the_clock_counts_neither_a_queue_nor_an_interruption(tmp_path, monkeypa
 
 def test_a_round_s_size_follows_the_pace_that_is_seen():
     first = Sample(0, [Pick(A, [], "test")] * 100, sampled_at_s=0)
-    assert instances_in_time(ScriptedClock(0), 3, [], 0) == 200
+    assert instances_in_time(ScriptedClock(0), 3, [], 0) == 120
     assert instances_in_time(ScriptedClock(20), 3, [first], 1) == 100
     assert instances_in_time(ScriptedClock(55), 3, [first], 1) == 0
     assert instances_in_time(Clock(), 3, [first], 1) is None

@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 REPLAY_ROUNDS = 8
 _MOST_ROUNDS, _LEAST_TO_LEARN_FROM = 12, 64
 _OVERLAPPING_ROUNDS, _OVERLAPPING_SIZE = 4, 300  # the least of each
-LEAST_OVERLAPPING_BUDGET = _OVERLAPPING_ROUNDS * _OVERLAPPING_SIZE
+_LEAST_TIMED_ROUNDS, _SECONDS_FOR_A_ROUND = 3, 45
 _ROUNDS_FOR_A_LONGER_LAG = 8
 _SMALLEST_SHARD = 8
 _VENDOR_JOB_SIZE = 8  # problems. A round's screen may have to wait for one such job.
@@ -37,6 +37,7 @@ class Shards:
     emulated: bool
     learns: bool = True  # whether a round waits for the times of those before it
     vendor_problems: int = 0  # on which the vendor's solutions are searched
+    is_timed: bool = False  # whether the budget only stands in for a time
     has_release_1_jobs: bool = False  # a run that it has made keeps its files
 
     @property
@@ -69,6 +70,8 @@ class Shards:
 
     @property
     def _overlaps(self) -> bool:
+        if self.is_timed and not self.emulated:
+            return self.rounds >= _LEAST_TIMED_ROUNDS
         return self.rounds >= _OVERLAPPING_ROUNDS and self.budget >= self.rounds * _OVERLAPPING_SIZE
 
     @property
@@ -78,9 +81,14 @@ class Shards:
 
 def usual_rounds(budget: int) -> int:
     """More rounds learn more, but small ones leave the cores and the GPU waiting for each other."""
-    if budget >= LEAST_OVERLAPPING_BUDGET:
+    if budget >= _OVERLAPPING_ROUNDS * _OVERLAPPING_SIZE:
         return min(_MOST_ROUNDS, budget // _OVERLAPPING_SIZE)
     return 1 if budget < _LEAST_TO_LEARN_FROM else max(2, math.isqrt(budget // 100))
+
+
+def timed_rounds(seconds: float) -> int:
+    """On a GPU. A round that comes too late to try anything still holds up the final comparison."""
+    return min(_MOST_ROUNDS, max(_LEAST_TIMED_ROUNDS, int(seconds // _SECONDS_FOR_A_ROUND)))
 
 
 def round_size(total: int, index: int, rounds: int) -> int:

@@ -41,7 +41,7 @@ class Pace(NamedTuple):
 
 
 # docs/benchmarks.md has these runs. The GPU's start includes the harness.
-_ON_A_GPU = Pace("an H100 on the suite", 15, 0.01, 0.7, 0.035, 1.2, 8)
+_ON_A_GPU = Pace("an H100 on the suite", 15, 0.01, 0.7, 0.035, 1.6, 8)
 _IN_THE_EMULATOR = Pace("the emulator on its default shapes", 8, 0.1, 0.5, 0.15, 2, 8)
 
 

@@ -12,7 +12,7 @@ from tiletune.config.config import Config
 from tiletune.config.run_settings import RunSettings
 from tiletune.config.settings import SearchMethod
 from tiletune.core.errors import InputError
-from tiletune.core.shards import Shards, usual_rounds
+from tiletune.core.shards import Shards, timed_rounds, usual_rounds
 from tiletune.ops import BUILT_IN
 from tiletune.pipeline.graph import Graph
 from tiletune.pipeline.request import Request
@@ -125,7 +125,9 @@ def _usual_rounds(settings: RunSettings, target: Target, on_cluster: bool, sourc
     has_gpu = visible_gpus(target) or (on_cluster and not target.emulated)
     if not _learns(settings, sources_only):
         return 1
-    if settings.seconds is not None and (has_gpu or target.emulated):
+    if settings.seconds is not None and has_gpu:
+        return timed_rounds(settings.seconds)
+    if settings.seconds is not None and target.emulated:
         return max(_LEAST_TIMED_ROUNDS, usual_rounds(settings.budget))
     return usual_rounds(settings.budget) if has_gpu else 1
 
@@ -138,5 +140,12 @@ def _learns(settings: RunSettings, sources_only: bool) -> bool:
 
 def _shards(settings: RunSettings, target: Target, sources_only: bool) -> Shards:
     searched = settings.vendor_problems(BUILT_IN.with_declared(settings.declared))
-    learns = _learns(settings, sources_only)
-    return Shards(settings.budget, settings.rounds, target.emulated, learns, len(searched), settings.has_release_1_jobs)
+    return Shards(
+        settings.budget,
+        settings.rounds,
+        target.emulated,
+        learns=_learns(settings, sources_only),
+        vendor_problems=len(searched),
+        is_timed=settings.seconds is not None,
+        has_release_1_jobs=settings.has_release_1_jobs,
+    )

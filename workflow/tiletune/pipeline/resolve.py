@@ -12,7 +12,6 @@ from tiletune.config.config import Config
 from tiletune.config.run_settings import Demand, RunSettings
 from tiletune.core.errors import InputError, nearest_name
 from tiletune.core.problem import Pick, Problem
-from tiletune.core.shards import LEAST_OVERLAPPING_BUDGET
 from tiletune.formats.chosen import read_chosen
 from tiletune.formats.documents import read_settings
 from tiletune.formats.durations import parse_duration
@@ -27,7 +26,6 @@ from tiletune.targets import Target
 Calls = dict[Problem, int]
 
 _LEAST_SECONDS, _MOST_SECONDS = 30, 168 * 3600
-_LEAST_SECONDS_TO_OVERLAP = 60
 _INSTANCES_IN_A_SECOND, _EMULATED_IN_A_SECOND = 10, 0.5  # roughly. Shards grow and shrink with the real pace.
 
 
@@ -147,10 +145,8 @@ class Resolver:
         if not _LEAST_SECONDS <= seconds <= _MOST_SECONDS:
             cause = f"a time must be from {_LEAST_SECONDS} s to {_MOST_SECONDS // 3600} h, and {budget!r} is not."
             raise self._config.error("budget", cause)
-        instances = round(seconds * (_EMULATED_IN_A_SECOND if target.emulated else _INSTANCES_IN_A_SECOND))
-        if not target.emulated and seconds >= _LEAST_SECONDS_TO_OVERLAP:
-            instances = max(instances, LEAST_OVERLAPPING_BUDGET)
-        return None, min(instances, feasible, MOST_BUDGET), seconds
+        usual = _EMULATED_IN_A_SECOND if target.emulated else _INSTANCES_IN_A_SECOND
+        return None, min(round(usual * seconds), feasible, MOST_BUDGET), seconds
 
     def _listed_instances(self, target: Target, problems: Iterable[Problem]) -> list[Pick] | None:
         if self._stated.instances is None:
