@@ -70,10 +70,11 @@ def choose_batch(
     return picks
 
 
-def favourites_by(estimates: Numbers) -> list[int]:
-    """The few rows with the lowest estimates, lowest first. Estimates that tie with many others single out none."""
-    rows = np.argpartition(estimates, min(_FAVOURITES, len(estimates) - 1))[: _FAVOURITES + 1]
-    return sorted(rows[estimates[rows] < estimates[rows].max()].tolist(), key=lambda row: (estimates[row], row))
+def favourites_by(estimates: Numbers, among: Mask) -> list[int]:
+    """A row for each of the few lowest estimates. Those that tie are mostly twins, and if all tie, none is better."""
+    rows = np.flatnonzero(among)
+    _, firsts = np.unique(estimates[rows].round(6), return_index=True)
+    return list(map(int, rows[firsts[:_FAVOURITES]])) if len(firsts) > 1 else []
 
 
 def guess_from(grid: Grid, evidence: Evidence, rng: np.random.Generator) -> Numbers:

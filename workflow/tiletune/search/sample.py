@@ -80,7 +80,7 @@ def _tasks(
         rows, speeds = _speeds(prospect, problem, candidates.wanted(column, estimates))
         evidence, guess = Evidence(grid.levels[rows], speeds), partial(guesses, column, len(rows))
         suited = candidates.suited(column, estimates)
-        favourites = [row for row in favourites_by(estimates) if suited[row]] if run.policy.skip_ratio else []
+        favourites = favourites_by(estimates, suited) if run.policy.skip_ratio else []
         tasks.append(Task(str(problem), suited, evidence, rows, guess, turns[column], favourites))
     return tasks
 
