@@ -1,13 +1,16 @@
 """Times calls in turns with PyTorch's graphs and timers, on copies of their operands that outgrow the cache."""
 
+import itertools
 import math
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 ROTATED_BYTES, SAMPLES = 256 << 20, 15
+LEAST_SECONDS = 0.4  # under a heavy load, a card's clocks swing for about 0.3 s
 Call = Callable[..., Any]
 
 
@@ -75,14 +78,17 @@ def times_apart_us(graphs: Sequence[Apart]) -> list[float]:
     """The time of one call in each graph, without that of the kernel before it."""
     samples: list[list[float]] = [[] for _ in graphs]
     start, middle, stop = (torch.cuda.Event(enable_timing=True) for _ in range(3))
-    for turn in range(SAMPLES * len(graphs)):
-        graph = graphs[index := (turn + turn // len(graphs)) % len(graphs)]
-        graph.whole.replay()  # keeps the device busy while the timed replays are queued
-        start.record()
-        graph.whole.replay()
-        middle.record()
-        graph.unrelated.replay()
-        stop.record()
-        stop.synchronize()
-        samples[index].append(1000 * (start.elapsed_time(middle) - middle.elapsed_time(stop)) / len(graph.outputs))
+    deadline = time.monotonic() + LEAST_SECONDS
+    for turn in itertools.takewhile(lambda turn: turn < SAMPLES or time.monotonic() < deadline, itertools.count()):
+        for place in range(len(graphs)):
+            graph = graphs[index := (turn + place) % len(graphs)]
+            graph.whole.replay()  # keeps the device busy while the timed replays are queued
+            start.record()
+            graph.whole.replay()
+            middle.record()
+            graph.unrelated.replay()
+            stop.record()
+            stop.synchronize()
+            milliseconds = start.elapsed_time(middle) - middle.elapsed_time(stop)
+            samples[index].append(1000 * milliseconds / len(graph.outputs))
     return [statistics.median(values) for values in samples]

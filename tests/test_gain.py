@@ -16,7 +16,7 @@ from tiletune.bench.screen import Screen
 from tiletune.core.problem import Pick
 from tiletune.core.status import Status
 from tiletune.search.allocate import allocate
-from tiletune.search.gain import Stake, blended, gain_rate, has_gain_left
+from tiletune.search.gain import Stake, blended, gain_rate, has_gain_left, standing
 from tiletune.search.sample import sample_round
 from tiletune.store.history import History
 from tiletune.store.manifests import Cost
@@ -47,6 +47,22 @@ def test_what_raises_a_search_s_claim(more, less):
 @given(st.lists(st.one_of(st.floats(1, 1e6), st.just(np.nan)), max_size=20), st.none() | st.floats(0.5, 1))
 def test_a_rate_is_a_number(times, best):
     assert 0 <= gain_rate(np.array(times), Stake(1, best, roofline=0.7, vendor=0.6)) <= 1
+
+
+def test_a_pool_s_claims_halve_with_each_tenth_that_it_lags_on_most_problems():
+    def of_pool(*times):
+        return standing([(STAKE, np.array(each, float)) for each in times] + [(Stake(1, None), FLAT[:0])])
+
+    assert [of_pool([10]), of_pool([11], [10], [30]), of_pool([12], [], [np.nan]), of_pool()] == pytest.approx(
+        [1, 0.5, 0.25, 1]
+    )
+
+
+def test_one_problem_s_old_gain_does_not_keep_a_search_going():
+    def left(times):
+        return has_gain_left([*[(Stake(1 / 50, 10), [FLAT])] * 49, (Stake(1 / 50, 10), [times])])
+
+    assert [left(np.repeat([12.0, 10], [fell_at, 100 - fell_at])) for fell_at in (60, 90)] == [False, True]
 
 
 def test_every_share_keeps_its_floor():

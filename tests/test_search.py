@@ -18,6 +18,7 @@ from tiletune.core.dtypes import Types
 from tiletune.core.errors import InputError
 from tiletune.core.status import Stage, Status
 from tiletune.search.allocate import allocate, split
+from tiletune.search.batch import favourites_by
 from tiletune.search.grid import Grid
 from tiletune.search.sample import sample_round
 from tiletune.store.history import History
@@ -76,6 +77,23 @@ def test_a_sample_is_seeded_by_the_run(project):
     first, again, second = (sampled(support.new_run("sm_90", name, budget=400, rounds=2)) for name in "aab")
     assert first == again
     assert len(second.keys() - first.keys()) > len(first) / 3  # the estimates' favourites are in both
+
+
+def test_a_problem_s_first_picks_have_its_lowest_estimates_even_if_it_has_results(project):
+    shapes = project.write("shapes.csv", "m,n,k,dtype\n320,4608,3584,bf16\n")
+    run = new_run("sm_90", budget=8, rounds=1, shapes=str(shapes), search={"explore": 0})
+    pool = next(pool for pool in pools_of(run) if pool.family.name == "hopper")
+    estimates = pool.estimates(run.target, run.problems[0])
+    others = np.argsort(estimates)[100:110]
+    history = history_of({pool.instance(row): {run.problems[0]: 20 + row % 7} for row in others})
+    rows = pool.rows_among([each for each in sampled(run, history) if each.family == "hopper"])
+    assert estimates[rows[:6]] == pytest.approx(np.unique(estimates.round(15))[:6])
+
+
+def test_estimates_that_all_tie_have_no_favourite():
+    is_suited = np.array([True, True, True, False])
+    assert favourites_by(np.array([1.0, 1, 1, 5]), is_suited) == []
+    assert favourites_by(np.array([1.2, 1, 1, 0.5]), is_suited) == [1, 0]
 
 
 def test_a_sample_spreads_wider_than_chance(project):

@@ -68,6 +68,12 @@ def test_a_new_kernel_that_may_be_faster_does_once(days):
     assert days.tune({A: 100, B: 101, D: 102}) == set()
 
 
+def test_with_a_time_budget_only_a_kernel_that_is_faster_in_the_screen_does(days):
+    days.first = replace(days.first, settings=replace_fields(days.first.settings, seconds=120))
+    assert days.tune({A: 100, D: 99.5}) == set()
+    assert days.tune({A: 100, D: 98}) == {A, D}
+
+
 def test_a_winner_that_was_rolled_back_challenges_again(days):
     before = days.logic
     days.tune({A: 100, C: 80})

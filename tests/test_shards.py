@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiletune.core.shards import Shards, usual_rounds
+from tiletune.core.shards import Shards, timed_rounds, usual_rounds
 from tiletune.core.status import Stage
 from tiletune.report.time_spent import time_spent
 from tiletune.store.summaries import Spent
@@ -19,12 +19,25 @@ def test_large_rounds_overlap_and_small_ones_wait(budget, rounds, last_learns_fr
     assert len(Shards(budget, rounds, emulated=False).learned_from(rounds - 1)) == last_learns_from
 
 
-@given(st.integers(0, 50_000), st.integers(1, 64), st.booleans())
-def test_each_compile_job_feeds_one_screen_and_no_round_waits_for_itself(budget, rounds, emulated):
-    shards = Shards(budget, rounds, emulated)
+@pytest.mark.parametrize(("seconds", "rounds"), [(30, 3), (120, 3), (300, 6), (7200, 12)])
+def test_a_time_budget_s_rounds_overlap_on_a_gpu(seconds, rounds):
+    shards = Shards(10 * seconds, timed_rounds(seconds), emulated=False, is_timed=True)
+    assert (shards.rounds, list(shards.learned_from(1)), list(shards.learned_from(2))) == (rounds, [], [0])
+
+
+def test_a_run_of_release_1_keeps_the_jobs_that_wrote_its_files():
+    today, old = (Shards(8000, 12, emulated=False, has_release_1_jobs=is_old) for is_old in (False, True))
+    assert [(shards.compile_jobs, shards.benchmark_jobs) for shards in (today, old)] == [(14, 2), (21, 5)]
+
+
+@given(st.integers(0, 50_000), st.integers(1, 64), st.booleans(), st.booleans())
+def test_each_compile_job_feeds_one_screen_and_no_round_waits_for_itself(budget, rounds, emulated, is_timed):
+    shards = Shards(budget, rounds, emulated, is_timed=is_timed)
     fed = [job for screen in range(shards.benchmark_jobs) for job in shards.feeding(screen)]
     assert fed == list(range(shards.compile_jobs))
     assert all(earlier < index for index in range(rounds) for earlier in shards.learned_from(index))
+    learned = [len(shards.learned_from(index)) for index in range(rounds)]
+    assert learned == sorted(learned)
 
 
 def test_overlaps_count_once_and_pauses_and_an_earlier_attempt_not_at_all(tmp_path):

@@ -165,6 +165,15 @@ def test_a_forecast_goes_by_the_last_run_that_was_large_enough(project):
     assert forecast(plan, "gfx942", 1000, cores=64) == (0, 250, 69)
 
 
+def test_the_pace_leaves_out_the_time_that_jobs_take_to_start(project):
+    stages = {"codegen": {"jobs": 2, "job_seconds": 3}, "compile": {"jobs": 28, "job_seconds": 142}}
+    summary = {"version": 2, "run": "short", "card": "MI300X", "protocol": "any", "provenance": {"finished": ""}}
+    summary |= {"problems": [], "workload": {"speedup": None}, "time": {"stages": stages}}
+    counts = dict.fromkeys(("sampled", "compiled", "timed"), 100)
+    project.write("results/short/gfx942/summary.json", json.dumps(summary | counts))
+    assert pace_of(find_target("gfx942")).compile == 1
+
+
 def test_cores_that_a_small_run_has_no_jobs_for_do_not_shorten_its_forecast(project):
     plan = Plan.make([], {"target": "gfx942", "budget": 8, "ops": "reduce"})
     assert forecast(plan, "gfx942", 8, cores=16) == forecast(plan, "gfx942", 8, cores=1)
