@@ -210,6 +210,35 @@ def test_clusters_survive_many_short_launches(folder):
     assert [outcome.status for outcome in outcomes] == ["ok"] * len(options)
 
 
+def test_a_pair_of_blocks_turns_at_the_end_of_a_group(folder):
+    toolchain, op = gpu_or_skip(), BUILT_IN["grouped_gemm"]
+    if not toolchain.target.wgmma:
+        pytest.skip("this GPU has no clusters")
+    block_scaled = variant_of(op.name, "fp8", "rcr", out_dtype="bf16", scales="block")
+    tiles = [
+        (block_scaled, {"tile_m": 128, "tile_n": 192, "tile_k": 128}),
+        (block_scaled, {"tile_m": 64, "tile_n": 48, "tile_k": 256, "pingpong": True}),
+        (
+            variant_of(op.name, "int8", "rcr", scales="row"),
+            {"tile_m": 192, "tile_n": 96, "tile_k": 128, "consumers": 3},
+        ),
+        (variant_of(op.name, "bf16", "rcr"), {"tile_m": 128, "tile_n": 192, "tile_k": 64}),
+        (variant_of(op.name, "fp16", "rrr"), {"tile_m": 64, "tile_n": 128, "tile_k": 64, "consumers": 1}),
+    ]
+    instances = [op.families["hopper"].instance(variant, tile | {"cluster_m": 2}) for variant, tile in tiles]
+    candidates = build_candidates(toolchain, instances, folder)
+
+    def cases_of(variant):
+        """The groups end in either half of a pair, and n in either block."""
+        sized = (gemm_problem(variant, 2000, n, 640, 12) for n in (128, 640, 1152))
+        return [*op.probes(variant, toolchain.target), *(op.case(each, toolchain.target) for each in sized)]
+
+    with supervisor_for(toolchain, folder, timeout=5) as supervisor:
+        assert verify_all(supervisor, candidates, cases_of) == ([], [])
+    work = [(candidate, case) for each, candidate in candidates.items() for case in cases_of(each.variant)[-2:]]
+    assert launches_under_sanitizer("memcheck", toolchain, work, folder) == len(work)
+
+
 def test_offsets_past_two_to_the_31(family, folder):
     _, toolchain, candidates = family
     chosen = {instance: candidate for instance, candidate in candidates.items() if instance.dtype == "bf16"}

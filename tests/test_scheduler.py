@@ -31,3 +31,13 @@ def test_a_quotient_is_exact_for_all_dividends_below_two_to_the_31(scheduler):
         multiples = [divisor, LARGEST // divisor * divisor, int(rng.integers(LARGEST)) // divisor * divisor]
         dividends = [0, LARGEST, *multiples, *(max(multiple - 1, 0) for multiple in multiples)]
         assert [divide(each, divisor) for each in dividends] == [each // divisor for each in dividends], divisor
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_halves_that_turn_cover_each_group_once_and_waste_at_most_one(scheduler, seed):
+    rng = np.random.default_rng(seed)
+    heights, (n, workers) = rng.integers(0, 12, 9), map(int, rng.integers(1, 9, 2))
+    ends, counts = np.cumsum(heights, dtype=np.int32), np.zeros((heights.sum(), n), np.int32)
+    items = scheduler.cover(ends.ctypes, len(ends), n, workers, counts.ctypes)
+    assert (counts == 1).all()
+    assert items == (-(-heights * n // 2)).sum()

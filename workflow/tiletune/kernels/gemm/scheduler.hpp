@@ -16,6 +16,7 @@ struct WorkItem {
     int batch, first_row, end_row;             // the rows of the item's group, in a grouped GEMM
     int contributors;                          // Stream-K: how many other workers run the tile's later k-iterations
     bool single_tile_row, single_tile_column;  // whether the matrix has only one row or column of tiles
+    bool side_by_side;                         // whether its two halves lie in this column of tiles and in the next
 };
 
 // Division by a number that the host knows, for dividends below 2^31. A block's first load waits for its divisions,
@@ -145,8 +146,12 @@ struct TileScheduler {
 };
 
 // Numbers the tiles group by group. The group sizes are in device memory, so each worker scans them itself.
-template <class Grid>
+//
+// With `TurnsHalves`, a tile has an upper and a lower half. If a group's last rows need only the upper one, the halves
+// go side by side there, and so cover two columns at once.
+template <class Grid, bool TurnsHalves = false>
 struct GroupedScheduler {
+    static_assert(!TurnsHalves || !Grid::swapped);
     static constexpr int slices = 1;
 
     Grid tiles;
@@ -177,20 +182,33 @@ struct GroupedScheduler {
         TILETUNE_DEVICE int& along_m() { return Grid::swapped ? tiles.columns : tiles.rows; }
 
         TILETUNE_DEVICE bool next(WorkItem& item) {
-            while (index >= tiles.count()) {
+            while (index >= tiles.count() + turned_items()) {
                 if (++group >= scheduler.groups) return false;
-                index -= tiles.count();
+                index -= tiles.count() + turned_items();
                 first_row = end_row;
                 // Clamped, so that decreasing or too large ends cannot cause an out-of-bounds access.
                 end_row = min(max(scheduler.ends[group], first_row), scheduler.rows);
-                along_m() = unsigned(end_row - first_row + Grid::along_m - 1) / Grid::along_m;
+                constexpr int turned_rows = TurnsHalves ? Grid::along_m / 2 : 0;
+                along_m() = unsigned(end_row - first_row - turned_rows + Grid::along_m - 1) / Grid::along_m;
             }
-            item = tiles.template whole<true>(index);
+            item = TurnsHalves && index >= tiles.count() ? turned_item() : tiles.template whole<true>(index);
             item.batch = group;
             item.first_row = first_row;
             item.end_row = end_row;
             index += stride;
             return true;
+        }
+
+        // They follow the group's whole tiles.
+        TILETUNE_DEVICE int turned_items() const {
+            return TurnsHalves && end_row - first_row > tiles.rows * Grid::along_m ? (tiles.columns + 1) / 2 : 0;
+        }
+
+        TILETUNE_DEVICE WorkItem turned_item() const {
+            WorkItem item = {tiles.rows, 2 * (index - tiles.count())};
+            item.k_iters = tiles.k_iters;
+            item.side_by_side = true;
+            return item;
         }
     };
 

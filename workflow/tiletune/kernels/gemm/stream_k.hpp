@@ -72,9 +72,9 @@ private:
     }
 };
 
-template <class Problem, class Grid, int MaxSlices, int MaxWorkersPerTile>
+template <class Problem, class Grid, int MaxSlices, int MaxWorkersPerTile, bool TurnsHalves = false>
 using SchedulerFor =
-    std::conditional_t<Problem::grouped, GroupedScheduler<Grid>,
+    std::conditional_t<Problem::grouped, GroupedScheduler<Grid, TurnsHalves>,
                        std::conditional_t<(MaxWorkersPerTile > 0), StreamKScheduler<Grid, MaxWorkersPerTile>,
                                           TileScheduler<Grid, MaxSlices, Problem::batched>>>;
 

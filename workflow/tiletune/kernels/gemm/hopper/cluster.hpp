@@ -21,6 +21,7 @@ struct Cluster {
     static TILETUNE_DEVICE int with_my_tile(int plane) { return plane * plane_size + blockIdx.x % plane_size; }
 
     // Multicast masks, with one bit for each rank.
+    static TILETUNE_DEVICE uint16_t only_me() { return 1 << blockIdx.x % size; }
     static TILETUNE_DEVICE uint16_t blocks_in_my_row() {
         uint16_t mask = 0;
         for (int column = 0; column < N; ++column) mask |= 1 << in_my_plane(column * M + rank_m());

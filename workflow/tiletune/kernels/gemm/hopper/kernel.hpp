@@ -3,6 +3,7 @@
 //
 // This file is the plain path. Each optional mode is in a file of its own, and costs nothing when it is off:
 //   cluster.hpp           multicast of operands within a cluster
+//   turned_pair.hpp       a pair of blocks at the end of a group
 //   pingpong.hpp          the consumers take tiles in turn
 //   swap.hpp              the kernel computes the transpose of D
 //   cluster_split_k.hpp   split-K that is reduced in a cluster's shared memory
@@ -22,6 +23,7 @@
 #include "gemm/hopper/row_scales.hpp"
 #include "gemm/hopper/scale_warp.hpp"
 #include "gemm/hopper/set_up.hpp"
+#include "gemm/hopper/turned_pair.hpp"
 
 namespace tiletune::gemm::hopper {
 
@@ -59,6 +61,11 @@ TILETUNE_DEVICE void produce(const Params<K>& params, typename K::Pipeline pipel
             const int k = (item.first_k_iter + k_iter) * K::tile_k;
             K::Left::template load<K::Cluster::multicasts>(left, stage, params.left.batch_for(item.batch), k, left_mask,
                                                            barrier, item.single_tile_column || params.streams_left);
+            if constexpr (K::turns_pairs)
+                if (item.side_by_side) {
+                    load_unshared_right(params, right.first, stage + K::Left::bytes, item.batch, k, barrier);
+                    continue;
+                }
             K::Right::template load<K::Cluster::multicasts>(right, stage + K::Left::bytes,
                                                             params.right.batch_for(item.batch), k, right_mask, barrier,
                                                             item.single_tile_row || params.streams_right);

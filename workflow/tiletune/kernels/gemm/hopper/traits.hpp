@@ -28,6 +28,7 @@ struct Traits {
     static constexpr bool split_k = Config::split_k > 1, cluster_split_k = Config::cluster_k > 1;
     static_assert(!cluster_split_k || !(split_k || pingpong));
     static_assert(!stream_k || !pingpong);
+    static constexpr bool turns_pairs = Problem::grouped && !swap && Config::cluster_m == 2 && Config::cluster_n == 1;
     static constexpr bool can_transpose = sizeof(typename Problem::Out) == 2 && !Problem::fused && !Problem::grouped;
     static constexpr bool may_use_tma_store = !split_k && (!swap || can_transpose);
 
@@ -57,7 +58,7 @@ struct Traits {
                                 Swap::for_right(Problem::a_k_major, Problem::b_k_major), Config::cluster_m,
                                 Swap::for_right(false, Problem::shuffled)>;
     using Grid = TileGrid<tile_m * Config::cluster_m, tile_n * Config::cluster_n, tile_k, Config::group_m, swap>;
-    using Scheduler = SchedulerFor<Problem, Grid, Config::split_k * Config::cluster_k, Config::peers>;
+    using Scheduler = SchedulerFor<Problem, Grid, Config::split_k * Config::cluster_k, Config::peers, turns_pairs>;
     using Mainloop = hopper::Mainloop<Left, Right, strips, tile_n, tile_k>;
     using StreamKFixup = gemm::StreamKFixup<consumer_threads, strips, tile_n / 2, Cluster::size>;
 
@@ -113,11 +114,14 @@ struct Traits {
 
     // The first row and column of this block's tile. A work item is a whole cluster's.
     static TILETUNE_DEVICE int tile_top(const WorkItem& item) {
-        return Swap::for_left(item.first_row, 0) + (item.tile_row * Config::cluster_m + Cluster::rank_m()) * tile_m;
+        const int rank = is_turned(item) ? 0 : Cluster::rank_m();
+        return Swap::for_left(item.first_row, 0) + (item.tile_row * Config::cluster_m + rank) * tile_m;
     }
     static TILETUNE_DEVICE int tile_left(const WorkItem& item) {
-        return Swap::for_right(item.first_row, 0) + (item.tile_column * Config::cluster_n + Cluster::rank_n()) * tile_n;
+        const int rank = is_turned(item) ? Cluster::rank_m() : Cluster::rank_n();
+        return Swap::for_right(item.first_row, 0) + (item.tile_column * Config::cluster_n + rank) * tile_n;
     }
+    static TILETUNE_DEVICE bool is_turned(const WorkItem& item) { return turns_pairs && item.side_by_side; }
 
     // The first row of a warp group's part of the tile.
     static TILETUNE_DEVICE int first_row_of(int warp_group) { return pingpong ? 0 : warp_group * strips * 64; }

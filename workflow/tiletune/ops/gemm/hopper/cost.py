@@ -18,6 +18,7 @@ _LOAD_RATE, _STORE_RATE, _CLUSTER_SUM_RATE, _FIX_UP_RATE = 110e9, 44e9, 16e9, 27
 _CONVERSION_RATE, _LONE_CONVERSION_RATE = 45e9, 36e9  # 4-bit weights on one SM, with several consumers or only one
 _STAGE_CHANGE_SECONDS = 6e-8  # in the loop that converts them
 _THREE_STAGES_COST = 1.06
+_PROMOTION_COST, _LONE_PROMOTION_COST = 1.3, 1.6  # of 8-bit floats, with several warp groups on a tile or only one
 _STAGGERED_COST = 1.45  # Stream-K blocks that are at different k share nothing in the cache
 
 # A cluster lies within one GPC, so larger clusters leave SMs idle. By the cluster's size, the SMs of 132 that are used.
@@ -28,7 +29,11 @@ def seconds(form: model.Form, p: Points, target: Target, problem: Problem) -> An
     _, n, k, _ = model.shape_of(problem)
     along_m, along_n = traits.piece(p)
     units, tallest = _busy_units(p, target), max(form.heights(problem))
-    tiles = model.row_tiles(form, problem, along_m) * ceil_div(n, along_n) * p.cluster_m * p.cluster_n
+    blocks_of_piece = p.cluster_m * p.cluster_n
+    if form.form == "grouped":  # a pair that turns at a group's end wastes no block there
+        turns = ~p.swap & (p.cluster_n == 1)
+        along_m, blocks_of_piece = np.where(turns, p.tile_m, along_m), np.where(turns, 1, blocks_of_piece)
+    tiles = model.row_tiles(form, problem, along_m) * ceil_div(n, along_n) * blocks_of_piece
     share = model.share(form, p, tiles, ceil_div(k, p.tile_k), p.split_k * p.cluster_k, units)
     waves = ceil_div(share.blocks, units)
     rows = np.minimum(p.tile_m, np.where(p.swap, n, tallest))
@@ -54,18 +59,22 @@ def seconds(form: model.Form, p: Points, target: Target, problem: Problem) -> An
 def _consumer_seconds(p: Points, target: Target, problem: Problem, waves: Any) -> Any:
     """Of one k-iteration. The conversion of 4-bit weights overlaps with the MMAs only in part."""
     mmas = 2 * p.tile_m * p.tile_n * p.tile_k * _rereads(p) / (target.flop_rate(problem.dtype) / target.compute_units)
+    blocks = np.minimum(p.blocks_per_cu, waves)
+    if problem.dtype.is_float8:
+        return mmas * np.where(traits.warp_groups_per_tile(p) * blocks == 1, _LONE_PROMOTION_COST, _PROMOTION_COST)
     if problem.types.b_dtype.bits != 4:
         return mmas
-    is_alone = p.consumers * np.minimum(p.blocks_per_cu, waves) == 1
-    rate = np.where(is_alone, _LONE_CONVERSION_RATE, _CONVERSION_RATE)
+    rate = np.where(p.consumers * blocks == 1, _LONE_CONVERSION_RATE, _CONVERSION_RATE)
     return np.hypot(mmas, p.tile_m * p.tile_k / rate + _STAGE_CHANGE_SECONDS)
 
 
 def _store_cost(form: model.Form, p: Points, problem: Problem) -> Any:
     """Of one element, in the bytes that TMA would store in that time."""
+    if model.is_gated(problem):
+        return np.where(p.pingpong, 4, 16)  # it is slow, but far shorter than the other consumer's main loop
     size = problem.types.out_dtype.bytes
     tma_transposes = size == 2 and problem.beta_zero and form.form not in ("fused", "grouped")
-    return np.where(p.swap & (not tma_transposes) | model.is_gated(problem), 8, np.where(p.split_k > 1, 4, size))
+    return np.where(p.swap & (not tma_transposes), 8, np.where(p.split_k > 1, 4, size))
 
 
 def _reduction_seconds(p: Points, problem: Problem, share: model.Share, waves: Any) -> Any:
