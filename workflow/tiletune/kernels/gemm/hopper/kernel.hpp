@@ -106,6 +106,9 @@ TILETUNE_DEVICE void consume(const Params<K>& params, typename K::Pipeline pipel
                              promotion_for<K>(item, warp_row), [&] { pingpong.release_tensor_cores(); });
         scales.apply(acc);
         epilogue.store(item, acc);
+        // Lanes can leave the store by different paths. Unless they meet here, the compiler takes the next main loop to
+        // be divergent, and moves its descriptors to uniform registers before each MMA.
+        __syncwarp();
     }
     epilogue.drain();
 }
