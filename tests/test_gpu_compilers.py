@@ -1,5 +1,6 @@
 """Real instances through hipcc and nvcc, with no GPU."""
 
+import importlib.util
 import re
 import subprocess
 from pathlib import Path
@@ -51,11 +52,15 @@ def matrix_instruction(architecture, instance):
 
 
 def device_code(toolchain, instances, folder, *flags):
+    return compiled_device_code(toolchain, instances, folder, *flags).read_text()
+
+
+def compiled_device_code(toolchain, instances, folder, *flags):
     source = folder / "kernels.hip"
     source.write_text(source_of(instances, toolchain.target))
     includes = [f"-I{path}" for path in toolchain.include_folders]
     subprocess.run([toolchain.compiler, *toolchain.flags, *includes, *flags, source, "-o", folder / "code"], check=True)
-    return (folder / "code").read_text()
+    return folder / "code"
 
 
 def one_of_each_quantised_kind(target):
@@ -178,6 +183,21 @@ def test_no_form_of_the_largest_hopper_tiles_leaves_its_registers(tile_m, tile_n
     instances = [op.families["hopper"].instance(variant_of(op.name, "bf16", "rcr"), tile) for op in forms]
     entries = device_code(toolchain, instances, tmp_path, "--ptx").split(".entry")[1:]
     assert ["__local_depot" in entry for entry in entries if "wgmma" in entry] == [False] * len(forms)
+
+
+def test_no_form_of_the_hopper_kernel_has_a_divergent_main_loop(tmp_path):
+    """The compiler would move each MMA's descriptors to uniform registers first, which holds up the promotion."""
+    toolchain, tile = toolchain_or_skip("sm_90"), {"tile_m": 128, "tile_n": 192, "tile_k": 128}
+    if not (triton := importlib.util.find_spec("triton")):
+        lacking("Triton, which has NVIDIA's disassembler, is not installed")
+    forms = [BUILT_IN[name] for name in ("gemm_universal", "gemm_streamk", "batched_gemm", "grouped_gemm")]
+    kind = {"out_dtype": "bf16", "scales": "block"}
+    instances = [op.families["hopper"].instance(variant_of(op.name, "fp8", "rcr", **kind), tile) for op in forms]
+    compiled = compiled_device_code(toolchain, instances, tmp_path, "--cubin")
+    disassembler = Path(triton.origin).parent / "backends/nvidia/bin/nvdisasm"
+    listing = subprocess.run([disassembler, "-c", compiled], capture_output=True, text=True, check=True).stdout
+    mmas = re.findall(r"WARPGROUP\.ARRIVE.*?WARPGROUP\.DEPBAR", listing, re.DOTALL)
+    assert [stretch.count("R2UR") < stretch.count("GMMA") for stretch in mmas] == [True] * len(forms)
 
 
 @pytest.mark.parametrize("target", ["gfx942", *thorough("sm_90", "gfx90a", "gfx950", "gfx1100", "gfx1201", "sm_80")])

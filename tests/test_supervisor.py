@@ -66,6 +66,16 @@ def test_a_worker_that_quits_is_one_failure_and_slow_ones_are_none(timed):
     assert statuses == ["ok", "crash", "ok"]
 
 
+@pytest.mark.parametrize(("is_baseline", "workers"), [(True, 1), (False, 2)])
+def test_only_an_inexact_baseline_keeps_its_worker(harness, habit, monkeypatch, is_baseline, workers):
+    started = []
+    monkeypatch.setattr("tiletune.bench.supervisor.WorkerProcess", lambda it: started.append(it) or WorkerProcess(it))
+    with Supervisor(harness, policy_for("emu-gfx942"), BUILT_IN) as supervisor:
+        supervisor.load(GEMM.case(PROBLEM, supervisor.target))
+        outcomes = [supervisor.verify(habit(name)._replace(is_baseline=is_baseline)) for name in ("inexact", "none")]
+    assert ([outcome.status for outcome in outcomes], len(started)) == (["wrong", "ok"], workers)
+
+
 def test_a_long_sample_of_a_healthy_kernel_is_no_timeout(timed):
     assert timed("naps", launches=10, warm_ups=15, timeout_s=1)[0].status == "ok"
 
