@@ -42,6 +42,9 @@ def tune(folder, step, budget, *shapes):
 
 
 def compare(shapes, folder, baseline_folder):
+    if not baseline_folder.exists():
+        print(f"  It is not compared, because the step {baseline_folder.name} has not run.")
+        return
     libraries = [next(each.glob("library/[!.]*")) for each in (folder, baseline_folder)]
     times = times_of(shapes, libraries, folder / "store")
     ratios = {problem: each.other / each.library for problem, each in times.items()}

@@ -16,7 +16,7 @@ from tiletune.bench.screen import Screen
 from tiletune.core.problem import Pick
 from tiletune.core.status import Status
 from tiletune.search.allocate import allocate
-from tiletune.search.gain import Stake, blended, gain_rate, has_gain_left, standing
+from tiletune.search.gain import Stake, blended, gain_rate, has_gain_left, standings
 from tiletune.search.sample import sample_round
 from tiletune.store.history import History
 from tiletune.store.manifests import Cost
@@ -49,13 +49,17 @@ def test_a_rate_is_a_number(times, best):
     assert 0 <= gain_rate(np.array(times), Stake(1, best, roofline=0.7, vendor=0.6)) <= 1
 
 
-def test_a_pool_s_claims_halve_with_each_tenth_that_it_lags_on_most_problems():
-    def of_pool(*times):
-        return standing([(STAKE, np.array(each, float)) for each in times] + [(Stake(1, None), FLAT[:0])])
-
-    assert [of_pool([10]), of_pool([11], [10], [30]), of_pool([12], [], [np.nan]), of_pool()] == pytest.approx(
-        [1, 0.5, 0.25, 1]
-    )
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        ([[10], []], [1, 1]),
+        ([[11], [10], [30], []], [0.5, 1, 0.5, 0.5]),
+        ([[12], [np.nan]], [0.25, 0.25]),
+        ([[]], [1]),
+    ],
+)
+def test_a_pool_s_claims_halve_with_each_tenth_that_it_usually_lags_except_where_it_leads(times, expected):
+    assert standings([(STAKE, np.array(each, float)) for each in times]) == pytest.approx(expected)
 
 
 def test_one_problem_s_old_gain_does_not_keep_a_search_going():

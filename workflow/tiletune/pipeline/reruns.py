@@ -123,7 +123,7 @@ class Rerun:
         """A run also declares the ops that only its library defines."""
         then, today = asdict(run.settings), asdict(self._settings)
         then["declared"] = {name: then["declared"].get(name) for name in today["declared"]}
-        keys = [key for key in today if today[key] != then[key]]
+        keys = [key for key in today if today[key] != then[key] and key != "has_release_1_jobs"]
         return f"its settings ({', '.join(keys)})" if keys else ""
 
     def _files_with_lost_binaries(self, run: Run) -> Iterator[Path]:

@@ -54,10 +54,11 @@ def gain_rate(times: Numbers, stake: Stake) -> float:
     return stake.weight * gain / (len(times) + _HEAD_START)
 
 
-def standing(searches: Sequence[tuple[Stake, Numbers]]) -> float:
-    """From 0 to 1, for a pool with these times. One that lags on most problems will hardly lead on the next."""
-    lags = [best_of(times) / stake.best - 1 for stake, times in searches if stake.best]
-    return float(0.5 ** (statistics.median(list(filter(math.isfinite, lags)) or [0]) / _LAG_THAT_HALVES))
+def standings(searches: Sequence[tuple[Stake, Numbers]]) -> Numbers:
+    """From 0 to 1, for each problem of one pool. If it lags on most, it will hardly take the lead on another."""
+    lags = np.array([best_of(times) / stake.best - 1 if stake.best else np.inf for stake, times in searches])
+    usual_lag = statistics.median(lags[np.isfinite(lags)].tolist() or [0])
+    return np.where(lags <= 0, 1, 0.5 ** (usual_lag / _LAG_THAT_HALVES))
 
 
 def blended(starting: Numbers, rates: Numbers, floor: float) -> Numbers:

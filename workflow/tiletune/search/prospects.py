@@ -9,7 +9,7 @@ import numpy as np
 from tiletune.config.policy import RankBy
 from tiletune.core.problem import Instance, Problem
 from tiletune.search.candidates import Candidates, Measured
-from tiletune.search.gain import Stake, gain_rate, has_gain_left, standing
+from tiletune.search.gain import Stake, gain_rate, has_gain_left, standings
 from tiletune.search.grid import Numbers, Rows
 from tiletune.store.history import History
 from tiletune.store.run import Run
@@ -43,7 +43,7 @@ class Prospects:
         """What one more instance should gain on each of the pool's problems."""
         searches = [(self._stakes[it], prospect.ranked_times(it)[1]) for it in prospect.candidates.problems]
         is_served = [bool(scale.lowest_cost) for scale in prospect.candidates.candidacy.scales]
-        return np.array([gain_rate(times, stake) for stake, times in searches]) * is_served * standing(searches)
+        return np.where(is_served, standings(searches) * [gain_rate(times, stake) for stake, times in searches], 0)
 
     def rates_per_second(self) -> Numbers:
         """For each pool. One whose cost is not known yet is taken to cost what the others do."""

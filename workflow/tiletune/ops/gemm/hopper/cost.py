@@ -11,7 +11,7 @@ from tiletune.ops.gemm.hopper import traits
 from tiletune.ops.tiling import Tiling, ceil_div, soft_maximum
 from tiletune.targets import Target
 
-# Fitted to 3,000 times on 43 problems on an H100, and rounded. Rates are in bytes a second.
+# Fitted to times from an H100, and rounded. Rates are in bytes a second.
 _LAUNCH_SECONDS, _CLUSTER_SECONDS, _SECOND_KERNEL_SECONDS, _ITERATION_SECONDS = 2.3e-6, 3e-7, 1.4e-6, 1.9e-7
 _MEMORY_RATE, _CACHE_RATE, _PARTIALS_RATE = 3.2e12, 12e12, 1.5e12  # of the whole GPU
 _LOAD_RATE, _STORE_RATE, _CLUSTER_SUM_RATE, _FIX_UP_RATE = 110e9, 44e9, 16e9, 27e9  # of one SM
