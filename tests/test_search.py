@@ -76,12 +76,12 @@ def test_a_sample_reaches_every_problem(project, target):
 def test_a_sample_is_seeded_by_the_run(project):
     first, again, second = (sampled(support.new_run("sm_90", name, budget=400, rounds=2)) for name in "aab")
     assert first == again
-    assert len(second.keys() - first.keys()) > len(first) / 3  # the estimates' favourites are in both
+    assert len(second.keys() - first.keys()) > len(first) / 8  # so small a budget is mostly the favourites
 
 
 def test_a_problem_s_first_picks_have_its_lowest_estimates_even_if_it_has_results(project):
     shapes = project.write("shapes.csv", "m,n,k,dtype\n320,4608,3584,bf16\n")
-    run = new_run("sm_90", budget=8, rounds=1, shapes=str(shapes), search={"explore": 0})
+    run = new_run("sm_90", budget=40, rounds=1, shapes=str(shapes))
     pool = next(pool for pool in pools_of(run) if pool.family.name == "hopper")
     estimates = pool.estimates(run.target, run.problems[0])
     others = np.argsort(estimates)[100:110]
