@@ -28,6 +28,7 @@ def test_a_time_budget_s_rounds_overlap_on_a_gpu(seconds, rounds):
 def test_a_run_of_release_1_keeps_the_jobs_that_wrote_its_files():
     today, old = (Shards(8000, 12, emulated=False, has_release_1_jobs=is_old) for is_old in (False, True))
     assert [(shards.compile_jobs, shards.benchmark_jobs) for shards in (today, old)] == [(14, 2), (21, 5)]
+    assert [len(shards.learned_from(11)) for shards in (today, old)] == [9, 10]
 
 
 @given(st.integers(0, 50_000), st.integers(1, 64), st.booleans(), st.booleans())

@@ -195,15 +195,16 @@ class FinalPass:
             self._postpone(problem)
         elif problem in self._covering:  # it only has to show which kernel to add
             self._decide(problem, self._effort._replace(most_samples=0))
-        elif time_left < waiting * statistics.fmean(self._full_seconds or [0]) + self._longest_problem_s():
+        elif time_left < self._seconds_in_full(waiting):
             self._decide(problem, self._effort._replace(most_samples=0, warm_up=BRIEF_WARM_UP), most_kernels=2)
         else:
             self._decide(problem, self._effort)
             self._full_seconds.append(time.monotonic() - started)
 
-    def _longest_problem_s(self) -> float:
+    def _seconds_in_full(self, problems: int) -> float:
         """One that is still to come may take several times as long as any so far."""
-        return _ROOM_FOR_A_LARGE_PROBLEM * max(self._full_seconds, default=0)
+        seconds = self._full_seconds or [0]
+        return problems * statistics.fmean(seconds) + _ROOM_FOR_A_LARGE_PROBLEM * max(seconds)
 
     def _winners_pass_stress_test(self) -> bool:
         barred = len(self._journal.barred)

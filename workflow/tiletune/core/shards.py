@@ -59,9 +59,9 @@ class Shards:
 
         A long run samples one round further ahead, so that a slow shard leaves no core idle.
         """
-        lag = 0
-        if self._overlaps:
-            lag = 2 if self.rounds >= _ROUNDS_FOR_A_LONGER_LAG and index > 2 else 1
+        lag = int(self._overlaps)
+        if self._sizes is _OVERLAPPED_ROUNDS and self.rounds >= _ROUNDS_FOR_A_LONGER_LAG and index > 2:
+            lag = 2
         return range(index - lag if self.learns else 0)
 
     def feeding(self, benchmark_job: int) -> list[int]:
