@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 from tiletune.build.backends import Backends
-from tiletune.build.binaries import compile_shard
-from tiletune.core.shards import Shards, part, usual_rounds
+from tiletune.build.binaries import compile_shard, shard_of
+from tiletune.core.shards import Shards, usual_rounds
 from tiletune.core.status import Status
 from tiletune.store.manifests import SAMPLE, SOURCES
 from tiletune.store.run import Run
@@ -36,7 +36,7 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
     subprocess.run(command, check=True, stdout=sys.stderr)
     run, sources = Run.load(results / "run.json"), SOURCES.read(results / "round0/sources.json")
     picks, jobs = SAMPLE.read(results / "round0/sample.json").picks, Shards(BUDGET, rounds, emulated=False).compile_jobs
-    shards = [part(picks, index, jobs) for index in range(step - 1, jobs, step)]
+    shards = [shard_of(run, Backends.for_run(run), picks, index, jobs) for index in range(step - 1, jobs, step)]
     started = compilers_seconds()
     with contextlib.redirect_stdout(io.StringIO()):
         for shard in shards:

@@ -101,6 +101,7 @@ rule benchmark_finalists:
         tries_left=tries_left,
     params:
         compiler_mb=graph.needs.compiler_mb,
+        defers_covering=lambda wildcards: graph.defers_covering(wildcards.target),
     script:
         "../scripts/benchmark_finalists.py"
 
@@ -118,7 +119,8 @@ rule benchmark_final:
     log:
         LOGS + "/benchmark-final.log",
     retries: RETRIES
+    threads: cores_for_the_final
     resources:
-        **benchmark_resources(),
+        **final_resources(),
     script:
         "../scripts/benchmark_final.py"

@@ -66,6 +66,10 @@ def cores_for_the_finalists(wildcards):
     return cores_beside_the_screen(wildcards) if has_vendor_jobs else graph.needs.most_compilers
 
 
+def cores_for_the_final(wildcards):
+    return 1 + cores_beside_the_screen(wildcards) if graph.defers_covering(wildcards.target) else 1
+
+
 def tries_left(wildcards, attempt):
     return graph.needs.retries + 1 - attempt
 
@@ -75,6 +79,12 @@ def benchmark_resources():
     return {
         name: lambda wildcards, name=name: needs[wildcards.target].get(name) for name in set().union(*needs.values())
     }
+
+
+def final_resources():
+    """On this host, all of its threads but one may be compilers."""
+    compiling = {} if graph.needs.on_cluster else compile_resources(lambda threads, attempt: threads - 1)
+    return benchmark_resources() | compiling
 
 
 # These are input functions because they need the jobs, which do not exist while files are parsed.

@@ -12,5 +12,6 @@ with job(snakemake.log[0], snakemake.output, Stage.FINAL):
     run, harness, finalists = Run.load(files.run), HARNESS.read(files.harness), FINALISTS.read(files.finalists)
     incumbents, clock = Logic.read(Path(files.incumbents)), run.clock(snakemake.log[0])
     nominations = [each for path in files.vendor_searches for each in VENDOR_SEARCH.read(path).nominations]
-    final = compare_finalists(run, harness, finalists, incumbents, Path(files.journal), clock, nominations)
+    compilers = max(1, snakemake.threads - 1)
+    final = compare_finalists(run, harness, finalists, incumbents, Path(files.journal), clock, nominations, compilers)
     FINAL.write(snakemake.output[0], final)

@@ -120,7 +120,7 @@ class DeviceApi:
 
     def call(self, name: str, *arguments: Any) -> None:
         """Python integers pass as 64 bits, which suits addresses and sizes, and narrower parameters too."""
-        function = self._library[f"harness_{name}"]
+        function = getattr(self._library, f"harness_{name}")
         function.restype = c.c_char_p
         if error := function(*(c.c_uint64(value) if isinstance(value, int) else value for value in arguments)):
             if self._library.harness_blames_machine():

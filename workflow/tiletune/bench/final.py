@@ -5,15 +5,16 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.failures import BrokenOpError, repro_command
-from tiletune.bench.finalists import indispensable, needed_fallbacks
+from tiletune.bench.finalists import build_deferred, indispensable, needed_fallbacks
 from tiletune.bench.journal import Journal
-from tiletune.bench.methods import BRIEF_WARM_UP, Effort
+from tiletune.bench.methods import BRIEF_WARM_UP, Effort, loads_the_card
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.survey import survey
 from tiletune.bench.sweep import Sweep
@@ -24,7 +25,17 @@ from tiletune.core.status import Stage, Status
 from tiletune.library.logic import Logic, Purpose, Row
 from tiletune.library.merge.contest import as_compared, valid_solutions, verified_rows, why_stale, winner
 from tiletune.library.merge.costs import is_due, with_costs
-from tiletune.store.manifests import Comparison, FailedOp, Final, Finalists, Harness, Need, Nomination, Vendor
+from tiletune.store.manifests import (
+    ALL_FINALISTS_FILE,
+    Comparison,
+    FailedOp,
+    Final,
+    Finalists,
+    Harness,
+    Need,
+    Nomination,
+    Vendor,
+)
 from tiletune.store.run import Run
 from tiletune.store.schedule import OUT_OF_TIME, UNLIMITED, Clock
 
@@ -39,9 +50,14 @@ def compare_finalists(
     journal: Path,
     clock: Clock = UNLIMITED,
     nominations: Iterable[Nomination] = (),
+    compilers: int = 1,
 ) -> Final:
-    with Supervisor(harness, run.policy, run.ops, Stage.FINAL) as supervisor:
-        return FinalPass(run, supervisor, finalists, incumbents, journal, clock, nominations).run()
+    with ThreadPoolExecutor(1) as pool:
+        building = None
+        if finalists.deferred:
+            building = pool.submit(build_deferred, run, finalists, journal / ALL_FINALISTS_FILE, compilers, clock)
+        with Supervisor(harness, run.policy, run.ops, Stage.FINAL) as supervisor:
+            return FinalPass(run, supervisor, finalists, incumbents, journal, clock, nominations, building).run()
 
 
 class FinalPass:
@@ -54,6 +70,7 @@ class FinalPass:
         journal: Path,
         clock: Clock = UNLIMITED,
         nominations: Iterable[Nomination] = (),
+        building: Future[Finalists] | None = None,
     ) -> None:
         self._run, self._library, self._clock = run, incumbents, clock
         self._journal = Journal(run, supervisor, finalists, journal, indispensable(run, incumbents))
@@ -64,7 +81,7 @@ class FinalPass:
         self._candidates = {problem: [row.kernel] for problem, row in incumbents.rows.items()}
         self._candidates |= {shortlist.problem: shortlist.kernels for shortlist in finalists.problems}
         self._needs = {shortlist.problem: shortlist.need for shortlist in finalists.problems}
-        self._fits = finalists.fits
+        self._fits, self._unbuilt, self._building = finalists.fits, set(finalists.deferred), building
         self._covering = {problem for problem, need in self._needs.items() if need is Need.COVERING}
         self._covering |= {it for it, row in incumbents.rows.items() if row.purpose is Purpose.COVERING}
         self._covering -= run.calls.keys()
@@ -155,6 +172,7 @@ class FinalPass:
         """One comparison can bar the winner of another, so this goes on until every problem has a sound winner."""
         while True:
             waiting = self._next_problems()
+            self._await_kernels_of(waiting)
             self._journal.qualify(itertools.chain(self._fallbacks, *(self._candidates[each] for each in waiting)))
             self._require_fallbacks()
             if not waiting and self._winners_pass_stress_test():
@@ -177,6 +195,14 @@ class FinalPass:
             self._postpone(problem)
         return []
 
+    def _await_kernels_of(self, problems: list[Problem]) -> None:
+        if self._building and any(self._unbuilt.intersection(self._candidates[problem]) for problem in problems):
+            complete = self._building.result()
+            self._journal.note(it for it in complete.failures if it not in self._journal.failures)
+            unfit, self._building = self._unbuilt - {it for each in complete.problems for it in each.kernels}, None
+            for kernels in self._candidates.values():
+                kernels[:] = [kernel for kernel in kernels if kernel not in unfit]
+
     def _postpone(self, problem: Problem) -> None:
         if self._need(problem) in (Need.NEW, Need.COVERING):
             self._skipped[problem] = OUT_OF_TIME
@@ -194,12 +220,15 @@ class FinalPass:
         if time_left <= 0 and need is not Need.REQUIRED and (self._comparisons or need is not Need.NEW):
             self._postpone(problem)
         elif problem in self._covering:  # it only has to show which kernel to add
-            self._decide(problem, self._effort._replace(most_samples=0))
+            self._decide(problem, self._effort._replace(most_samples=0, warm_up=BRIEF_WARM_UP))
         elif time_left < self._seconds_in_full(waiting):
             self._decide(problem, self._effort._replace(most_samples=0, warm_up=BRIEF_WARM_UP), most_kernels=2)
         else:
-            self._decide(problem, self._effort)
+            self._decide(problem, self._effort._replace(warm_up=self._warm_up_for(problem)))
             self._full_seconds.append(time.monotonic() - started)
+
+    def _warm_up_for(self, problem: Problem) -> float:
+        return 1 if loads_the_card(self._run.ops[problem.op], problem, self._run.target) else BRIEF_WARM_UP
 
     def _seconds_in_full(self, problems: int) -> float:
         """One that is still to come may take several times as long as any so far."""
@@ -235,7 +264,7 @@ class FinalPass:
         leader, incumbent = self._winner(comparison), self._incumbents.get(problem)
         if leader and incumbent and incumbent.kernel in verified and leader.kernel != incumbent.kernel:
             # Among many challengers on many problems, some lead by luck. Luck does not repeat on fresh samples.
-            effort = Effort(2 * effort.samples, 2 * effort.most_samples)
+            effort = Effort(2 * effort.samples, 2 * effort.most_samples, warm_up=self._warm_up_for(problem))
             pair = [incumbent.kernel, leader.kernel]
             rematch = self._journal.compare(problem, pair, effort, solutions=self._solutions[problem])
             comparison = replace(rematch, candidates=comparison.candidates)

@@ -1,7 +1,7 @@
 """Builds each problem's finalists as they would ship."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,13 +12,13 @@ from tiletune.bench.covering import covering_shortlists
 from tiletune.bench.methods import why_spilling
 from tiletune.bench.shortlists import shortlists
 from tiletune.build.backends import Backends
-from tiletune.build.shippable import build_alone, shippable
+from tiletune.build.shippable import BuildErrors, build_alone, shippable
 from tiletune.compilers.command import CompilerKilledError
 from tiletune.core.errors import InputError
 from tiletune.core.problem import Instance, Variant
 from tiletune.library.logic import Logic, Purpose, fallback_kernels
 from tiletune.store.history import History
-from tiletune.store.manifests import SCREENED, CostFit, Finalists, Need, Shortlist
+from tiletune.store.manifests import FINALISTS, SCREENED, CostFit, Finalists, Need, Shortlist
 from tiletune.store.results import Result
 from tiletune.store.run import Run
 from tiletune.store.schedule import HURRIED_SHARE, UNLIMITED, Clock, Schedule
@@ -57,42 +57,72 @@ def _any_exists(paths: Sequence[Path]) -> bool:
 
 
 def choose_finalists(
-    run: Run, history: History, incumbents: Logic, threads: int, last_try: bool, clock: Clock = UNLIMITED
+    run: Run,
+    history: History,
+    incumbents: Logic,
+    threads: int,
+    last_try: bool,
+    clock: Clock = UNLIMITED,
+    defers_covering: bool = False,
 ) -> Finalists:
-    """`history` includes this run's screens."""
+    """`history` includes this run's screens. Deferred covering kernels are built beside the final comparison."""
     barred = history.barred()
-    lists = _within_time(run, shortlists(run, history, incumbents), threads, clock)
-    lists, fits = with_covering(run, history, incumbents, lists, _spare_lists(lists, threads, clock))
-    listed = {kernel for shortlist in lists for kernel in shortlist.kernels}
+    tuned = _within_time(run, shortlists(run, history, incumbents), threads, clock)
+    lists, fits = with_covering(run, history, incumbents, tuned, _spare_lists(tuned, threads, clock))
     fallbacks, kept = needed_fallbacks(run, incumbents), indispensable(run, incumbents)
-    needed = {*fallbacks, *incumbents.kernels(), *listed}
-    needed -= {kernel for kernel in incumbents.kernels() if kernel.name in barred and kernel not in fallbacks}
-    errors = build_alone(run, Backends.for_run(run), sorted(needed), threads)
+    held = {*fallbacks, *(kernel for kernel in incumbents.kernels() if kernel.name not in barred)}
+    needed = held | _kernels_in(lists)
+    urgent = held | _kernels_in(tuned) if defers_covering else needed
+    errors = build_alone(run, Backends.for_run(run), sorted(urgent), threads)
     for name, error in errors.items():
         if isinstance(error, CompilerKilledError) and (not last_try or name in kept):
             raise error
     # The final comparison gives up a user's op whose fallback kernel fails, and goes on with the others.
     for name in errors.keys() & {kernel.name for kernel in fallbacks if kernel.op not in run.ops.definitions}:
         raise InputError(f"the fallback kernel {name} does not compile:\n{errors[name]}")
-    # Compiled alone, a kernel may come out otherwise than in its batch.
-    challengers = (kernel for kernel in listed if kernel.name not in kept)
-    spilling = {kernel.name for kernel in challengers if why_spilling(run.policy, shippable(run, kernel).resources())}
-    unfit = errors.keys() | spilling
-    return Finalists(
+    chosen = Finalists(
         barred=sorted(barred),
-        failures=[
-            Result(kernel=name, problem=None, status=error.status, detail=str(error)) for name, error in errors.items()
-        ],
-        problems=[
-            replace(shortlist, kernels=[kernel for kernel in shortlist.kernels if kernel.name not in unfit])
-            for shortlist in lists
-        ],
-        built=sorted(kernel for kernel in needed if kernel.name not in errors),
+        failures=[],
+        problems=lists,
+        deferred=sorted(needed - urgent),
         fits=[
             replace(fit, factors={it.name: fit.factors[it.name] for it in sorted(needed) if it.name in fit.factors})
             for fit in fits
         ],
     )
+    return _after_building(run, chosen, urgent, errors, kept)
+
+
+def build_deferred(run: Run, finalists: Finalists, record: Path, threads: int, clock: Clock) -> Finalists:
+    """A job that takes over from a killed one finds the `record`, and so compares the same binaries."""
+    if recorded := FINALISTS.read_if_whole(record, "The covering kernels are looked for again."):
+        return recorded
+    kernels = finalists.deferred
+    errors = build_alone(run, Backends.for_run(run), kernels, threads, lambda: clock.left_to_compare <= 0)
+    late = {kernel for kernel in kernels if not shippable(run, kernel).is_whole()}
+    complete = _after_building(run, _without(replace(finalists, deferred=[]), late), set(kernels) - late, errors)
+    FINALISTS.write(record, complete)
+    return complete
+
+
+def _after_building(
+    run: Run, finalists: Finalists, kernels: set[Instance], errors: BuildErrors, kept: Container[str] = ()
+) -> Finalists:
+    built = {kernel for kernel in kernels if kernel.name not in errors}
+    # Compiled alone, a kernel may come out otherwise than in its batch.
+    spilling = {it for it in built if it.name not in kept and why_spilling(run.policy, shippable(run, it).resources())}
+    failures = [Result(kernel=name, problem=None, status=it.status, detail=str(it)) for name, it in errors.items()]
+    fit = _without(finalists, (kernels - built) | spilling)
+    return replace(fit, failures=[*finalists.failures, *failures], built=sorted({*finalists.built, *built}))
+
+
+def _without(finalists: Finalists, unfit: set[Instance]) -> Finalists:
+    lists = [replace(each, kernels=[it for it in each.kernels if it not in unfit]) for each in finalists.problems]
+    return replace(finalists, problems=lists)
+
+
+def _kernels_in(lists: list[Shortlist]) -> set[Instance]:
+    return {kernel for shortlist in lists for kernel in shortlist.kernels}
 
 
 def with_covering(
@@ -137,7 +167,7 @@ def _within_time(run: Run, lists: list[Shortlist], threads: int, clock: Clock) -
     # A runner-up is not worth another problem's turn.
     spare_s = clock.left_to_compare - HURRIED_SHARE * _expected_seconds(lists, clock.schedule)
     affordable = min(_TIME_FOR_BUILDING * clock.left_to_compare, spare_s) * threads / clock.schedule.finalist_s
-    unbuilt = {kernel for shortlist in lists for kernel in shortlist.kernels if not shippable(run, kernel).is_whole()}
+    unbuilt = {kernel for kernel in _kernels_in(lists) if not shippable(run, kernel).is_whole()}
 
     def shortened(shortlist: Shortlist, most: int) -> Shortlist:
         late = [kernel for kernel in shortlist.kernels if kernel in unbuilt][most:]
@@ -145,6 +175,6 @@ def _within_time(run: Run, lists: list[Shortlist], threads: int, clock: Clock) -
 
     for most in range(max((len(shortlist.kernels) for shortlist in lists), default=0), 0, -1):
         lists = [shortened(shortlist, most) for shortlist in lists]
-        if len(unbuilt & {kernel for shortlist in lists for kernel in shortlist.kernels}) <= affordable:
+        if len(unbuilt & _kernels_in(lists)) <= affordable:
             break
     return lists

@@ -34,15 +34,22 @@ class Journal:
         self.failures: list[Result] = []
         self.barred = set(finalists.barred)
         self._probed: set[Instance] = set()
-        self._note(finalists.failures)
+        self.note(finalists.failures)
 
     def not_barred(self, kernels: Iterable[Instance]) -> list[Instance]:
         return [kernel for kernel in dict.fromkeys(kernels) if kernel.name not in self.barred]
 
+    def note(self, results: Iterable[Result]) -> None:
+        for result in results:
+            if not result.status.is_sound:
+                self.failures.append(result)
+                self.barred.add(result.kernel)
+                stop_at_once(self._run, result.kernel, result.status, result.detail)
+
     def recall_failures(self, kernels: Iterable[Instance]) -> None:
         """A stored failure stands, or a rerun could let a flaky kernel through."""
         for kernel in self.not_barred(kernels):
-            self._note(results_on(self._run, self.device, kernel))
+            self.note(results_on(self._run, self.device, kernel))
 
     def qualify(self, kernels: Iterable[Instance]) -> None:
         """Probes each kernel once."""
@@ -85,7 +92,7 @@ class Journal:
             )
 
         comparison = self._once(step, COMPARISON, stage, problem.key, names, effort, [each.name for each in solutions])
-        self._note(entry.result for entry in comparison.entries)
+        self.note(entry.result for entry in comparison.entries)
         return comparison
 
     def stress_test(self, problem: Problem, winner: Instance) -> None:
@@ -93,7 +100,7 @@ class Journal:
             fault = stress_test(self._supervisor, problem, self._candidate(winner))
             return Check(self._entries(Stage.FINAL, problem, {winner: fault} if fault else {}))
 
-        self._note(entry.result for entry in self._once(step, CHECK, "stress", problem.key, winner.name).entries)
+        self.note(entry.result for entry in self._once(step, CHECK, "stress", problem.key, winner.name).entries)
 
     def _if_sound(self, problem: Problem, solution: Solution, timed: Outcome, default: Outcome) -> TunedSolution | None:
         """Any of them may be exported, so each gets a winner's stress test. A failure is stored."""
@@ -122,7 +129,7 @@ class Journal:
             return Check(self._entries(Stage.FINAL, None, faults))
 
         names = [kernel.name for kernel in kernels]
-        self._note(entry.result for entry in self._once(step, CHECK, "probe", names).entries)
+        self.note(entry.result for entry in self._once(step, CHECK, "probe", names).entries)
 
     def _once(self, step: Callable[[], AnyRecord], file_format: Format[AnyRecord], *key: object) -> AnyRecord:
         path = self._folder / f"{digest(self.device, *key)}.json"
@@ -142,13 +149,6 @@ class Journal:
                     f"{kernel.name} could not be compared, so the library stays as it is: {outcome.detail}"
                 )
         return entries
-
-    def _note(self, results: Iterable[Result]) -> None:
-        for result in results:
-            if not result.status.is_sound:
-                self.failures.append(result)
-                self.barred.add(result.kernel)
-                stop_at_once(self._run, result.kernel, result.status, result.detail)
 
     def _candidate(self, kernel: Instance) -> Candidate:
         return Candidate(kernel.name, str(shippable(self._run, kernel).module), kernel.name)

@@ -8,16 +8,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tiletune.bench.outcome import Outcome
-from tiletune.bench.supervisor import Supervisor
+from tiletune.bench.supervisor import SHORTEST_LAUNCH_SECONDS, Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.compilers.resources import Resources
 from tiletune.config.policy import Policy
 from tiletune.core.problem import Instance, Problem, Variant
 from tiletune.core.status import Stage, Status
+from tiletune.ops.base import Op
 from tiletune.ops.cases import Case, Data
 from tiletune.store.results import Result
 from tiletune.store.run import Run
 from tiletune.store.validity import timeout_for, valid_results
+from tiletune.targets import Target
 from tiletune.targets.device import Device
 
 # How long a sample would last at the hardware's peak rate.
@@ -25,6 +27,7 @@ SCREEN_SAMPLE_SECONDS = 1.5e-4
 FINAL_SAMPLE_SECONDS = 1.5e-3
 BRIEF_WARM_UP = 0.15  # of benchmark.warm_up_s. It raises the clocks, but a heavy problem may still be lowering them.
 _LAUNCHES_ON_ONE_INPUT = 8
+_HEAVY_LOAD = 1 / 3  # the share of a launch for which the matrix cores are busy
 
 
 class Effort(NamedTuple):
@@ -32,6 +35,7 @@ class Effort(NamedTuple):
     most_samples: int = 0  # while an interval is still wide
     inputs: int = 1
     warm_up: float = 1  # the share of benchmark.warm_up_s
+    sample_seconds: float = FINAL_SAMPLE_SECONDS
 
     @staticmethod
     def full(policy: Policy) -> "Effort":
@@ -103,7 +107,7 @@ def time_with_baselines(
     faults = find_faults(
         supervisor, [case] * (effort.inputs - 1), [each for each in candidates if not each.is_baseline]
     )
-    supervisor.load(case, FINAL_SAMPLE_SECONDS)
+    supervisor.load(case, effort.sample_seconds)
     everyone = [*candidates, *supervisor.baselines_for(problem)]
     entries = [(each, faults.get(each) or _verified(supervisor, each)) for each in everyone]
     warm_up(supervisor, entries, effort.warm_up)
@@ -133,6 +137,12 @@ def screen_vendor(supervisor: Supervisor, problem: Problem) -> float | None:
         add_screen_samples(supervisor, baseline, outcome := _verified(supervisor, baseline))
         times_us.append(outcome.time_us)
     return min(filter(None, times_us), default=None)
+
+
+def loads_the_card(op: Op, problem: Problem, target: Target) -> bool:
+    """Whether it may reach the power limit, which takes a while to lower the clocks."""
+    computing_s = op.flops(problem) / target.flop_rate(problem.dtype)
+    return computing_s > _HEAVY_LOAD * max(op.floor_seconds(problem, target), SHORTEST_LAUNCH_SECONDS)
 
 
 def warm_up(supervisor: Supervisor, entries: list[tuple[Candidate, Outcome]], share: float = 1) -> None:

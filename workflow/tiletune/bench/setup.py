@@ -35,6 +35,7 @@ class Setup:
     def __init__(self, device: DeviceApi, trial: Trial, copies: int) -> None:
         self._device, self.trial, self.copies = device, trial, copies
         self._allocations: list[int] = []
+        self._args: dict[int, abi.Args] = {}  # by copy, since every launch of every graph needs one
 
     def fill(self, op: Op, reference: Callable[[], abi.Launcher]) -> None:
         case, seeds = self.trial.case, random.Random(self.trial.seed)
@@ -64,10 +65,12 @@ class Setup:
         return turn % self.copies
 
     def args(self, copy: int = 0) -> abi.Args:
-        tensors = self._tensors(copy)
-        if (shared := self.trial.case.in_place) is not None:
-            tensors[shared] = self._outputs[0].tensor(copy)
-        return abi.args(tensors, self.trial.case.scalars)
+        if copy not in self._args:
+            tensors = self._tensors(copy)
+            if (shared := self.trial.case.in_place) is not None:
+                tensors[shared] = self._outputs[0].tensor(copy)
+            self._args[copy] = abi.args(tensors, self.trial.case.scalars)
+        return self._args[copy]
 
     def reset_outputs(self) -> None:
         """So that no kernel passes on what another left there."""

@@ -33,7 +33,7 @@ from tiletune.targets.host import only_hip_devices
 from tiletune.targets.sensors import Sensors
 
 _REMEDY = "Run the same command again, which builds it anew."
-_SHORTEST_LAUNCH_SECONDS = 1e-5  # which bounds the size of a graph
+SHORTEST_LAUNCH_SECONDS = 1e-5  # which bounds the size of a graph
 _PAUSES = (0, 0, 2)  # seconds before each try of a call that the machine fails
 _LEAST_SETUP_TIMEOUT = 600
 _MOST_REPLAYS = 8  # for one sample, in kernels/harness/timing.hpp
@@ -100,7 +100,7 @@ class Supervisor:
         if sample_seconds:
             # The number of launches depends on the problem alone, so all candidates share a sample's overhead.
             floor_seconds = self.ops[case.problem.op].floor_seconds(case.problem, self.target)
-            launches = policy.launches or round(sample_seconds / max(floor_seconds, _SHORTEST_LAUNCH_SECONDS))
+            launches = policy.launches or round(sample_seconds / max(floor_seconds, SHORTEST_LAUNCH_SECONDS))
             trial = replace(trial, data=policy.data, launches=max(launches, policy.code_copies))
         if screening:
             elements = policy.verify_elements if isinstance(policy.verify_elements, int) else None

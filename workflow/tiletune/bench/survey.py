@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.journal import Journal
-from tiletune.bench.methods import BRIEF_WARM_UP, Effort
+from tiletune.bench.methods import BRIEF_WARM_UP, SCREEN_SAMPLE_SECONDS, Effort
 from tiletune.core.problem import Problem
 from tiletune.core.status import Stage
 from tiletune.library.logic import Row
@@ -14,7 +14,8 @@ from tiletune.store.manifests import Comparison
 from tiletune.store.run import Run
 from tiletune.store.schedule import Clock
 
-_BRIEF = Effort(samples=3, warm_up=BRIEF_WARM_UP)  # its times only go into the report
+# Its times only go into the report, so they are taken as the screen's are.
+_BRIEF = Effort(samples=3, warm_up=BRIEF_WARM_UP, sample_seconds=SCREEN_SAMPLE_SECONDS)
 
 
 def survey(

@@ -1,7 +1,7 @@
 """The codegen and compile stages: writes the instances' sources, and builds those that the store lacks."""
 
-import itertools
 import time
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,13 +12,14 @@ from tiletune.compilers.modules import require_working_compiler
 from tiletune.compilers.resources import Resources
 from tiletune.core.errors import InputError, MachineError
 from tiletune.core.problem import Instance, Pick
+from tiletune.core.shards import part, part_by_cost
 from tiletune.core.status import Status
 from tiletune.store.manifests import Compiled, Sample, Sources
 from tiletune.store.results import Binary
 from tiletune.store.run import Run
 from tiletune.store.schedule import OUT_OF_TIME, UNLIMITED, Clock
 from tiletune.store.validity import usable_binary
-from tiletune.system.files import digest
+from tiletune.system.files import digest, write_bytes
 
 
 def write_sources(backends: Backends, sample: Sample, folder: Path) -> Sources:
@@ -29,6 +30,15 @@ def write_sources(backends: Backends, sample: Sample, folder: Path) -> Sources:
         path.write_text(backends.of(instance).source(instance), encoding="utf-8")
         sources[instance.name] = str(path)
     return Sources(sources)
+
+
+def shard_of(run: Run, backends: Backends, picks: list[Pick], index: int, shards: int) -> list[Pick]:
+    """A round's screen waits for its slowest shard, so each gets the same work."""
+    if run.settings.has_release_1_jobs:
+        return part(picks, index, shards)
+    return part_by_cost(
+        picks, [backends.of(pick.instance).compile_cost(pick.instance) for pick in picks], index, shards
+    )
 
 
 def compile_shard(
@@ -45,12 +55,11 @@ def compile_shard(
     if missing:
         run.toolchain.require_same_version()
     deferred: dict[str, str] = {}
-    for _, group in itertools.groupby(sorted(missing, key=run.build_of), key=run.build_of):
-        family = list(group)
-        backend = backends.of(family[0])
-        while family:
-            size = 1 if run.ops.family_of(family[0]).compiles_alone else clock.batch_size(backend.batch_size)
-            batch, family = family[:size], family[size:]
+    for group in _compiled_together(run, backends, missing):
+        backend = backends.of(group[0])
+        while group:
+            size = 1 if run.ops.family_of(group[0]).compiles_alone else clock.batch_size(backend.batch_size)
+            batch, group = group[:size], group[size:]
             deferred |= _compile_batch(run, backend, batch, clock)
     if (killed := [cause for cause in deferred.values() if cause != OUT_OF_TIME]) and not last_try:
         raise MachineError(killed[0])
@@ -59,6 +68,14 @@ def compile_shard(
     errors = {binary.instance.name: binary.detail for binary in binaries if binary and binary.status.is_failure}
     built = [instance for instance in missing if instance.name not in deferred and instance.name not in errors]
     return Compiled(len(built), picks, errors)
+
+
+def _compiled_together(run: Run, backends: Backends, instances: list[Instance]) -> list[list[Instance]]:
+    """Our own families share a compiler call, which parses the headers once. A user's op may clash with any other."""
+    groups = defaultdict[tuple[Backend, str | None], list[Instance]](list)
+    for instance in instances:
+        groups[backends.of(instance), instance.op if instance.op in run.ops.definitions else None].append(instance)
+    return list(groups.values())
 
 
 def _compile_batch(run: Run, backend: Backend, batch: list[Instance], clock: Clock) -> dict[str, str]:
@@ -82,7 +99,9 @@ def _compile_batch(run: Run, backend: Backend, batch: list[Instance], clock: Clo
         failure = Binary(instance=batch[0], run=run.name, status=error.status, detail=str(error), timeout_s=timeout)
         run.store.add_binary(build, failure)
         return {}
-    cost_s = round((time.monotonic() - started) / len(batch), 3)
+    for other in set(map(run.build_of, batch)) - {build}:  # trimming removes each build by itself
+        write_bytes(run.store.folder(other) / module, (run.store.folder(build) / module).read_bytes())
+    unit_s = (time.monotonic() - started) / sum(map(backend.compile_cost, batch))
     for instance in batch:
         binary = Binary(
             instance=instance,
@@ -91,7 +110,7 @@ def _compile_batch(run: Run, backend: Backend, batch: list[Instance], clock: Clo
             module=module,
             timeout_s=timeout,
             resources=resources.get(instance.name, Resources()),
-            cost_s=cost_s,
+            cost_s=round(unit_s * backend.compile_cost(instance), 3),
         )
-        run.store.add_binary(build, binary)
+        run.store.add_binary(run.build_of(instance), binary)
     return {}

@@ -14,6 +14,8 @@ from tiletune.store.results import RESOURCES
 from tiletune.store.run import Run
 from tiletune.system.checksums import has_whole_binary
 
+BuildErrors = dict[str, CompileError | CompilerKilledError]  # by kernel
+
 
 @dataclass(frozen=True)
 class Shippable:
@@ -48,8 +50,8 @@ def build_alone(
     instances: Iterable[Instance],
     threads: int,
     should_stop: Callable[[], bool] = lambda: False,
-) -> dict[str, CompileError | CompilerKilledError]:
-    """Builds them in their order, and returns the failures by kernel."""
+) -> BuildErrors:
+    """Builds them in their order."""
 
     def build(instance: Instance) -> CompileError | CompilerKilledError | None:
         files = shippable(run, instance)

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from tiletune.core.dtypes import DType, Types
@@ -98,6 +98,7 @@ class Variant(NamedTuple):
     def title(self) -> str:
         return f"{self.op} {self.types} {self.layout}"
 
+    @cache  # noqa: B019, since there are few variants, and a run's results name them 100,000 times
     def __str__(self) -> str:
         """The start of each of its kernels' names."""
         return self.title.replace(" ", "_")

@@ -1,6 +1,8 @@
 """How a run's work is cut into jobs."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -25,7 +27,7 @@ class _JobSizes(NamedTuple):
 
 _WAITING_ROUNDS = _JobSizes(16, 32, 160)
 # Several rounds are at work at once, so each needs fewer jobs. Two of 16 cores are left to the screen and the sampler.
-_OVERLAPPED_ROUNDS = _JobSizes(14, 64, 340)
+_OVERLAPPED_ROUNDS = _JobSizes(14, 64, 680)
 
 
 @dataclass(frozen=True)
@@ -97,3 +99,10 @@ def round_size(total: int, index: int, rounds: int) -> int:
 
 def part(items: list[Item], index: int, parts: int) -> list[Item]:
     return items[len(items) * index // parts : len(items) * (index + 1) // parts]
+
+
+def part_by_cost(items: list[Item], costs: Sequence[float], index: int, parts: int) -> list[Item]:
+    """The parts cost about the same. An item goes to the one in which its middle lies."""
+    total, ends = sum(costs), itertools.accumulate(costs)
+    places = (int((end - cost / 2) * parts / total) for end, cost in zip(ends, costs, strict=True))
+    return [item for item, place in zip(items, places, strict=True) if place == index]

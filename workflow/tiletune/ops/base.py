@@ -41,6 +41,7 @@ class Op(ABC):
     families: Mapping[str, Family]
     templates: Path
     typed_tensor: int | None = 0  # the place of the first tensor that has a problem's `dtype`
+    compile_cost: float = 1  # of an instance, relative to a plain GEMM's. It only balances the compile jobs.
 
     @property
     def serves(self) -> str:

@@ -26,6 +26,10 @@ class Graph(Record, frozen=True, kw_only=True):
         shards = self.shards(target)
         return shards.rounds > 1 and shards.learns and not self.needs.on_cluster
 
+    def defers_covering(self, target: str) -> bool:
+        """Whether the cores would be idle during the final comparison. They can build the covering kernels then."""
+        return self.builds_leaders(target) and len(self.targets) == 1
+
     def to_word(self) -> str:
         """For a job on another machine or on the next day, in a form that no shell can misread."""
         return base64.urlsafe_b64encode(_GRAPH.to_text(self).encode()).decode()

@@ -162,6 +162,7 @@ class Finalists(Record, frozen=True, kw_only=True):
     failures: list[Result]  # of those that did not compile alone
     problems: list[Shortlist]
     built: list[Instance] = msgspec.field(default_factory=list)  # all that later jobs load or ship
+    deferred: list[Instance] = msgspec.field(default_factory=list)  # covering kernels, which the next job builds
     fits: list[CostFit] = msgspec.field(default_factory=list)
 
 
@@ -286,6 +287,7 @@ COMPILED = Format(Compiled, [migrations.nested_records_from_1])
 SCREENED = LargeFormat(Screened, [migrations.nested_records_from_1])
 VENDOR_SEARCH = Format(VendorSearch)
 FINALISTS = Format(Finalists, [migrations.nested_records_from_1])
+ALL_FINALISTS_FILE = "finalists.json"  # in the journal, once the deferred ones are built
 CHECK = Format(Check, [migrations.nested_records_from_1], indent=None)
 COMPARISON = Format(Comparison, [migrations.comparison_from_1], indent=None)
 FINAL = Format(Final, [migrations.final_from_1])

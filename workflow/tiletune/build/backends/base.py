@@ -41,6 +41,10 @@ class Backend(ABC):
     def require(self, need: str) -> None:  # noqa: B027
         """Raises an InputError that starts with `need` if the user must first install or name something."""
 
+    def compile_cost(self, instance: Instance) -> float:
+        """Roughly in seconds."""
+        return self.compile_seconds or self.ops[instance.op].compile_cost
+
     @abstractmethod
     def list_instances(self, space: Space, family: Family, variant: Variant) -> Listing:
         """The pool may come from a grid of axes, or be a plain list."""

@@ -14,6 +14,7 @@ _LARGE = 4096
 
 class BatchedGemm(Gemm):
     name = "batched_gemm"
+    compile_cost = 1.3
     form = "batched"
     dimensions = ("m", "n", "k", "batch")
 

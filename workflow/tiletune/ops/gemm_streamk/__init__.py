@@ -9,6 +9,7 @@ from tiletune.ops.gemm import Gemm
 
 class GemmStreamK(Gemm):
     name = "gemm_streamk"
+    compile_cost = 1.4
     stream_k = True
 
     @property

@@ -22,6 +22,7 @@ _PROBED_GROUPS = (9, 3, 41, 1, 5, 300, 2)
 
 class GroupedGemm(Gemm):
     name = "grouped_gemm"
+    compile_cost = 1.4
     form = "grouped"
     layouts = ("rcr", "rrr")
     dimensions = ("m", "n", "k", "batch")
