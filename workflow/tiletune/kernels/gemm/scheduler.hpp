@@ -36,31 +36,19 @@ private:
     unsigned multiplier_, shift_ = 0;
 };
 
-// The grid of output tiles. If `Swapped`, Height runs along n and Width along m. Tiles are numbered column by column
-// within bands of `GroupM` rows, so that concurrent workgroups share operands in the cache.
-template <int Height, int Width, int Depth, int GroupM, bool Swapped = false>
-struct TileGrid {
-    static constexpr int along_m = Swapped ? Width : Height;
-    static constexpr bool swapped = Swapped;
-
+// Numbers a grid's tiles column by column within bands of `GroupM` rows, so that concurrent workgroups share operands
+// in the cache. It does not depend on the tiles' size, so the kernels of one compiler call share its code.
+template <int GroupM>
+struct TileOrder {
     int rows, columns, k_iters;
     Divisor by_band_tiles, by_last_height;
 
-    template <class Problem>
-    explicit TileGrid(const Problem& p)
-        : rows(int(ceil_div(Swapped ? p.n : p.m, Height))),
-          columns(int(ceil_div(Swapped ? p.m : p.n, Width))),
-          k_iters(int(ceil_div(p.k, Depth))),
+    TileOrder(int rows, int columns, int k_iters)
+        : rows(rows),
+          columns(columns),
+          k_iters(k_iters),
           by_band_tiles(GroupM * unsigned(columns)),
           by_last_height(rows % GroupM) {}
-
-    template <class Problem>
-    static bool fits_32_bits(const Problem& p, int per_tile, int per_k_iter) {
-        constexpr double limit = 1 << 30;
-        const double rows = double(ceil_div(Swapped ? p.n : p.m, Height) + GroupM);
-        return rows * double(ceil_div(Swapped ? p.m : p.n, Width)) * double(p.batch) * per_tile <= limit &&
-               double(ceil_div(p.k, Depth)) * per_k_iter <= limit;
-    }
 
     TILETUNE_HOST_DEVICE int count() const { return rows * columns; }
 
@@ -79,6 +67,26 @@ struct TileGrid {
         item.single_tile_row = rows == 1;
         item.single_tile_column = columns == 1;
         return item;
+    }
+};
+
+// The grid of output tiles. If `Swapped`, Height runs along n and Width along m.
+template <int Height, int Width, int Depth, int GroupM, bool Swapped = false>
+struct TileGrid : TileOrder<GroupM> {
+    static constexpr int along_m = Swapped ? Width : Height;
+    static constexpr bool swapped = Swapped;
+
+    template <class Problem>
+    explicit TileGrid(const Problem& p)
+        : TileOrder<GroupM>(int(ceil_div(Swapped ? p.n : p.m, Height)), int(ceil_div(Swapped ? p.m : p.n, Width)),
+                            int(ceil_div(p.k, Depth))) {}
+
+    template <class Problem>
+    static bool fits_32_bits(const Problem& p, int per_tile, int per_k_iter) {
+        constexpr double limit = 1 << 30;
+        const double rows = double(ceil_div(Swapped ? p.n : p.m, Height) + GroupM);
+        return rows * double(ceil_div(Swapped ? p.m : p.n, Width)) * double(p.batch) * per_tile <= limit &&
+               double(ceil_div(p.k, Depth)) * per_k_iter <= limit;
     }
 };
 

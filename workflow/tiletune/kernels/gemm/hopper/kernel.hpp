@@ -86,14 +86,16 @@ TILETUNE_DEVICE void consume(const Params<K>& params, typename K::Pipeline pipel
 
     auto items = params.work_items();
     for (WorkItem item; items.next(item); pingpong.next_item()) {
-        if (pingpong.is_other_groups_item()) {
-            pipeline.skip(item.k_iters);
-            continue;
-        }
-        if (K::is_past_its_group(item, first_row)) {
-            pipeline.release_unread(item.k_iters);
-            continue;
-        }
+        if constexpr (K::pingpong)
+            if (pingpong.is_other_groups_item()) {
+                pipeline.skip(item.k_iters);
+                continue;
+            }
+        if constexpr (K::Problem::grouped)
+            if (K::is_past_its_group(item, first_row)) {
+                pipeline.release_unread(item.k_iters);
+                continue;
+            }
         epilogue.prefetch(item);
         const int warp_row = first_row + warp % 4 * 16;
         const TileScales<K> scales(params, item, K::tile_top(item) + warp_row);

@@ -6,6 +6,24 @@
 
 namespace tiletune::gemm::hopper {
 
+// Whether a tensor map can describe the matrix.
+template <class Matrix>
+bool is_mappable(const Matrix& matrix) {
+    constexpr int64_t max_size = 1 << 30, max_stride = (int64_t(1) << 40) / sizeof(*matrix.data);
+    return max(matrix.lines, matrix.length) < max_size && max(matrix.pitch, matrix.batch_stride) < max_stride;
+}
+
+// How many of a kernel's clusters the device holds at once, or zero if the driver fails. `shape` is that of one
+// cluster.
+inline int resident_clusters(const void* kernel, const LaunchShape& shape, int blocks_per_cu,
+                             platform::PerDevice& known) {
+    return known.once([&] {
+        int count = platform::compute_units() * blocks_per_cu;
+        const platform::LaunchConfig config(shape, nullptr);
+        return shape.cluster == 1 || cudaOccupancyMaxActiveClusters(&count, kernel, &config) == cudaSuccess ? count : 0;
+    });
+}
+
 template <class Config>
 class Gemm : public Launcher {
     using Problem = typename Config::Problem;
@@ -16,11 +34,6 @@ public:
 
     static bool supports(const tiletune_args& args) {
         const Problem p(args);
-        const auto is_mappable = [](const auto& matrix) {
-            constexpr int64_t max_size = 1 << 30, max_stride_bytes = int64_t(1) << 40;
-            const int64_t max_stride = max_stride_bytes / sizeof(*matrix.data);
-            return max(matrix.lines, matrix.length) < max_size && max(matrix.pitch, matrix.batch_stride) < max_stride;
-        };
         return Problem::fits(args) && is_mappable(p.a) && is_mappable(addressable(p.b)) && is_mappable(p.d) &&
                ceil_div(p.k, K::tile_k) >= Config::cluster_k && K::Scheduler::fits_32_bits(p) &&
                workspace_within_limit<Gemm>(args);
@@ -32,7 +45,10 @@ public:
 
     bool prepare() {
         if (!platform::allow_shared_memory<kernel<K>>(K::shared_bytes)) return false;
-        const int resident = resident_clusters();
+        static thread_local platform::PerDevice known;
+        const void* address = reinterpret_cast<const void*>(kernel<K>);
+        const int resident =
+            min(resident_clusters(address, shape(1), K::blocks_per_cu, known), K::max_blocks / K::Cluster::size);
         if (resident == 0) return false;
         clusters_ = K::cluster_split_k ? params_.scheduler.tiles.count() : params_.scheduler.plan_workers(resident);
         return params_.encode_tensor_maps(a_.aligned, b_.aligned);
@@ -46,16 +62,6 @@ public:
 private:
     static LaunchShape shape(int clusters) {
         return {dim3(clusters * K::Cluster::size), K::threads, K::shared_bytes, K::Cluster::size};
-    }
-
-    static int resident_clusters() {
-        return platform::once_per_device([] {
-            int count = platform::compute_units() * Config::blocks_per_cu;
-            const platform::LaunchConfig config(shape(1), nullptr);
-            if (K::Cluster::size > 1 && cudaOccupancyMaxActiveClusters(&count, kernel<K>, &config) != cudaSuccess)
-                return 0;
-            return min(count, K::max_blocks / K::Cluster::size);
-        });
     }
 
     Gemm(const Problem& p, Scratch& scratch) : params_(p, scratch), a_(p.a, scratch), b_(addressable(p.b), scratch) {}

@@ -7,6 +7,13 @@
 
 namespace tiletune::gemm::hopper {
 
+// If memory bounds the product, a few tiles that read the same lines keep in step. L2 need not keep those for long.
+template <class Problem>
+bool is_streamed(const Problem& p, int readers) {
+    constexpr int most_readers = 4, most_multiply_adds = 128;  // for each element of A and B
+    return p.batch == 1 && readers <= most_readers && double(p.m) * p.n <= most_multiply_adds * double(p.m + p.n);
+}
+
 // `K` is a Traits.
 template <class K>
 struct Params {
@@ -15,8 +22,7 @@ struct Params {
     typename K::Left left = {};
     typename K::Right right = {};
     bool streams_left, streams_right;
-    OperandPrefetch<K::tile_m> left_prefetch = {};
-    OperandPrefetch<K::tile_n> right_prefetch = {};
+    OperandPrefetch left_prefetch = {}, right_prefetch = {};
     Destination<typename K::Problem, K::split_k, /*MayGate=*/K::Problem::fused> destination;
     typename K::StreamKFixup fixup;
     typename K::Problem::Scales scales;
@@ -55,12 +61,6 @@ struct Params {
     }
 
 private:
-    // If memory bounds the product, a few tiles that read the same lines keep in step. L2 need not keep those for long.
-    static bool is_streamed(const typename K::Problem& p, int readers) {
-        constexpr int most_readers = 4, most_multiply_adds = 128;  // for each element of A and B
-        return p.batch == 1 && readers <= most_readers && double(p.m) * p.n <= most_multiply_adds * double(p.m + p.n);
-    }
-
     template <class LeftMatrix, class RightMatrix>
     bool prepare_operands(const LeftMatrix& left_matrix, const RightMatrix& right_matrix) {
         left_prefetch.prepare(left_matrix);

@@ -10,8 +10,7 @@
 
 namespace tiletune::gemm::hopper {
 
-// For a k-major operand, whose tile has `Extent` lines.
-template <int Extent>
+// For a k-major operand.
 class OperandPrefetch {
 public:
     template <class Matrix>
@@ -24,9 +23,10 @@ public:
     }
 
     // The first `Threads` threads of the block call this together. The block will read the bytes [start, end) of each
-    // line.
-    template <int Threads>
+    // of its tile's `Extent` lines.
+    template <int Extent, int Threads>
     TILETUNE_DEVICE void start(int first_line, int64_t start, int64_t end) const {
+        constexpr int pieces_per_line = (block_bytes / piece_bytes + Extent - 1) / Extent;
 #pragma unroll
         for (int turn = 0; turn < Extent * pieces_per_line; turn += Threads) {
             const int piece = turn + threadIdx.x, line = first_line + piece / pieces_per_line;
@@ -39,7 +39,6 @@ public:
 private:
     // With this much for each block, memory has work for about that microsecond. More delays the first stages.
     static constexpr int block_bytes = 16 << 10, piece_bytes = 128;
-    static constexpr int pieces_per_line = (block_bytes / piece_bytes + Extent - 1) / Extent;
 
     const char* data_;
     int lines_;
@@ -55,11 +54,11 @@ TILETUNE_DEVICE void prefetch_streamed_operands(const Params& params) {
         constexpr int64_t left_bytes = K::Left::bytes / K::tile_m, right_bytes = K::Right::bytes / K::tile_n;
         const int start = item.first_k_iter, end = start + item.k_iters;
         if (K::Left::can_prefetch && item.single_tile_column)
-            params.left_prefetch.template start<K::consumer_threads>(K::tile_top(item), start * left_bytes,
-                                                                     end * left_bytes);
+            params.left_prefetch.template start<K::tile_m, K::consumer_threads>(K::tile_top(item), start * left_bytes,
+                                                                                end * left_bytes);
         if (K::Right::can_prefetch && item.single_tile_row)
-            params.right_prefetch.template start<K::consumer_threads>(K::tile_left(item), start * right_bytes,
-                                                                      end * right_bytes);
+            params.right_prefetch.template start<K::tile_n, K::consumer_threads>(
+                K::tile_left(item), start * right_bytes, end * right_bytes);
     }
 }
 

@@ -35,40 +35,52 @@ private:
     cudaLaunchAttribute attributes_[2];
 };
 
+// The runtime's own templates would be compiled again for each kernel, so these functions take its address instead.
 template <class... Args>
 bool launch(void (*kernel)(Args...), const LaunchShape& shape, hipStream_t stream, const Args&... args) {
     const LaunchConfig config(shape, stream);
-    return cudaLaunchKernelEx(&config, kernel, args...) == cudaSuccess;
+    void* addresses[] = {const_cast<Args*>(&args)..., nullptr};
+    return cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses) == cudaSuccess;
 }
 
-// Caches a driver call's non-zero result for each device. Each lambda type has its own cache.
-template <class Ask>
-int once_per_device(Ask ask) {
-    constexpr int remembered_devices = 64;
-    static thread_local int answers[remembered_devices];
-    int device;
-    if (cudaGetDevice(&device) != cudaSuccess) return 0;
-    if (device >= remembered_devices) return ask();
-    return answers[device] ? answers[device] : answers[device] = ask();
-}
+// Caches a driver call's non-zero result for each device.
+class PerDevice {
+public:
+    template <class Ask>
+    int once(Ask ask) {
+        int device;
+        if (cudaGetDevice(&device) != cudaSuccess) return 0;
+        if (device >= remembered_devices) return ask();
+        return answers_[device] ? answers_[device] : answers_[device] = ask();
+    }
+
+private:
+    static constexpr int remembered_devices = 64;
+
+    int answers_[remembered_devices] = {};
+};
 
 // Requests all the shared memory that the kernel's static arrays leave, because a later call may need more than this
-// one.
+// one. Returns its size, or zero if that fails.
+inline int request_shared_memory(const void* kernel, PerDevice& granted) {
+    return granted.once([&] {
+        cudaFuncAttributes attributes;
+        if (cudaFuncGetAttributes(&attributes, kernel) != cudaSuccess) return 0;
+        const int room = TILETUNE_SHARED_BYTES - int(attributes.sharedSizeBytes);
+        return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, room) == cudaSuccess ? room
+                                                                                                              : 0;
+    });
+}
+
 template <auto Kernel>
 bool allow_shared_memory(int bytes) {
-    return bytes == 0 ||
-           bytes <= once_per_device([] {
-               cudaFuncAttributes kernel;
-               if (cudaFuncGetAttributes(&kernel, Kernel) != cudaSuccess) return 0;
-               const int room = TILETUNE_SHARED_BYTES - int(kernel.sharedSizeBytes);
-               return cudaFuncSetAttribute(Kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, room) == cudaSuccess
-                          ? room
-                          : 0;
-           });
+    static thread_local PerDevice granted;
+    return bytes == 0 || bytes <= request_shared_memory(reinterpret_cast<const void*>(Kernel), granted);
 }
 
 inline int compute_units() {
-    return once_per_device([] {
+    static thread_local PerDevice units;
+    return units.once([] {
         int device = 0, count = 0;
         cudaGetDevice(&device);
         cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
