@@ -37,24 +37,28 @@ struct Output {
     template <int N>
     TILETUNE_DEVICE void store(int64_t row, int64_t column, const Pack<float, N>& acc) const {
         if (row >= d.lines || column >= columns()) return;
-        if constexpr (MayGate && N > 1)
-            if (epilogue.is_gated()) return store_gated(row, column, acc);
-        if (alignment >= int(N * sizeof(T))) return store_inside(row, column, acc);
+        if (!is_gated() && alignment >= int(N * sizeof(T))) return store_inside(row, column, acc);
+        if constexpr (MayGate) {
+            store_singly(row, column, acc);
+        } else {
 #pragma unroll
-        for (int i = 0; i < N; ++i)
-            if (column + i < d.length) store_inside(row, column + i, Pack<float, 1>{{acc.at[i]}});
+            for (int i = 0; i < N; ++i)
+                if (column + i < d.length) store_inside(row, column + i, Pack<float, 1>{{acc.at[i]}});
+        }
     }
 
-    // The same for N consecutive elements of a column. Their accumulators are `stride` apart.
+    // The same for N consecutive elements of a column, without a gated op. Their accumulators are `stride` apart.
     template <int N>
     TILETUNE_DEVICE void store_column(int64_t row, int64_t column, const float* acc, int stride) const {
-        if (std::is_same_v<Epilogue, NoEpilogueOps> && beta == 0 && row + N <= d.lines && column < d.length) {
+        if (column >= d.length) return;
+        const int rows = int(min<int64_t>(d.lines - row, N));
+        if (std::is_same_v<Epilogue, NoEpilogueOps> && beta == 0 && rows == N) {
             T* to = d.at(row, column);
 #pragma unroll 8
             for (int i = 0; i < N; ++i, to += d.pitch) *to = platform::from_float<T>(alpha * acc[i * stride]);
         } else {
 #pragma unroll 1
-            for (int i = 0; i < N; ++i) store(row + i, column, Pack<float, 1>{{acc[i * stride]}});
+            for (int i = 0; i < rows; ++i) store_inside(row + i, column, Pack<float, 1>{{acc[i * stride]}});
         }
     }
 
@@ -68,30 +72,46 @@ private:
             for (int i = 0; i < N; ++i) take(i, platform::to_float(elements.at[i]));
         };
         float values[N];
-#pragma unroll
-        for (int i = 0; i < N; ++i) values[i] = alpha * acc.at[i];
-        if (beta != 0) read(c, [&](int i, float element) { values[i] += beta * element; });
-        epilogue.apply(values, read);
+        finish(acc, values, read);
         Pack<T, N> rounded;
 #pragma unroll
         for (int i = 0; i < N; ++i) rounded.at[i] = platform::from_float<T>(values[i]);
         *reinterpret_cast<Bytes*>(d.at(row, column)) = bit_cast<Bytes>(rounded);
     }
 
+    // For a gated op, or any alignment. The kernel gets one copy of the epilogue ops' code for all N elements. Those
+    // past the end of the row read its last element, and are not stored.
     template <int N>
-    TILETUNE_DEVICE void store_gated(int64_t row, int64_t column, const Pack<float, N>& acc) const {
+    TILETUNE_DEVICE void store_singly(int64_t row, int64_t column, const Pack<float, N>& acc) const {
         static_assert(N % 2 == 0);
+        const unsigned last = unsigned(min<int64_t>(columns() - column, N)) - 1;
+        const auto read = [&](const auto& matrix, auto take) {
+            const T* elements = matrix.at(row, column);
+#pragma unroll
+            for (unsigned i = 0; i < N; ++i) take(i, platform::to_float(elements[min(i, last)]));
+        };
         float values[N];
+        finish(acc, values, read);
+        if (is_gated()) {
+            T* to = d.at(row, column / 2);
+#pragma unroll
+            for (unsigned i = 0; i < N; i += 2)
+                if (i <= last) to[i / 2] = platform::from_float<T>(epilogue.apply_gate(values[i], values[i + 1]));
+        } else {
+            T* to = d.at(row, column);
+#pragma unroll
+            for (unsigned i = 0; i < N; ++i)
+                if (i <= last) to[i] = platform::from_float<T>(values[i]);
+        }
+    }
+
+    // `read` is as in EpilogueOps::apply.
+    template <int N, class Read>
+    TILETUNE_DEVICE void finish(const Pack<float, N>& acc, float (&values)[N], Read read) const {
 #pragma unroll
         for (int i = 0; i < N; ++i) values[i] = alpha * acc.at[i];
-        epilogue.apply(values, [&](const auto& op, auto take) {
-#pragma unroll
-            for (int i = 0; i < N; ++i) take(i, platform::to_float(*op.at(row, min(column + i, columns() - 1))));
-        });
-#pragma unroll
-        for (int i = 0; i < N; i += 2)
-            if (column + i < columns())
-                *d.at(row, (column + i) / 2) = platform::from_float<T>(epilogue.apply_gate(values[i], values[i + 1]));
+        if (beta != 0) read(c, [&](int i, float element) { values[i] += beta * element; });
+        epilogue.apply(values, read);
     }
 };
 

@@ -26,10 +26,12 @@ struct Mainloop {
     template <class Pipeline, class Promotion, class Issued>
     static TILETUNE_DEVICE void run(Pipeline& pipeline, uint32_t stages, int k_iters, int first_row, Accumulators& acc,
                                     [[maybe_unused]] const Promotion& promotion, Issued issued) {
+        // When registers are short, the compiler would otherwise work these out again in every k-iteration.
+        int to_first_row = Left::descriptor_offset(first_row, 0);
+        asm volatile("" : "+r"(to_first_row), "+r"(k_iters));
         const auto operands_of_stage = [&] {
             const uint32_t stage = stages + pipeline.stage() * (Left::bytes + Right::bytes);
-            return Operands{matrix_descriptor(stage) + Left::descriptor_offset(first_row, 0),
-                            matrix_descriptor(stage + Left::bytes)};
+            return Operands{matrix_descriptor(stage) + to_first_row, matrix_descriptor(stage + Left::bytes)};
         };
         // wgmma's own accumulators start at zero if they are not `acc`. Otherwise the compiler keeps their registers
         // from tile to tile, and the epilogue spills.

@@ -179,6 +179,26 @@ TILETUNE_DEVICE void store_shared(uint32_t to, float first, float second) {
     asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(to), "f"(first), "f"(second) : "memory");
 }
 
+#define TILETUNE_TO_FLOATS(type)                                                                                 \
+    asm("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32." type " %0, low; cvt.f32." type " %1, high; }" \
+        : "=f"(two.x), "=f"(two.y)                                                                               \
+        : "r"(pair))
+
+// Two adjacent elements of type `T`, as one load gave them. In C++, this compiles more slowly.
+template <class T, class Pair>
+TILETUNE_DEVICE float2 to_floats(Pair pair) {
+    float2 two;
+    if constexpr (is_fp16<T>)
+        TILETUNE_TO_FLOATS("f16");
+    else if constexpr (is_bf16<T>)
+        TILETUNE_TO_FLOATS("bf16");
+    else
+        two = pair;
+    return two;
+}
+
+#undef TILETUNE_TO_FLOATS
+
 #define TILETUNE_STMATRIX(options)                                                                        \
     asm volatile("stmatrix.sync.aligned.m8n8.x4" options ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to), \
                  "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])                               \

@@ -15,43 +15,62 @@ TILETUNE_DEVICE void store_pairs(const Destination& destination, int slice, int 
                           Pack<float, 2>{{acc[index], acc[index + 1]}});
 }
 
+// Up to `Span` columns of a strip, in the warp's buffer.
+template <int Span, bool Swapped>
+struct StagedSpan {
+    static constexpr int row_stride = Swapped ? 1 : Span + 8, column_stride = Swapped ? 16 + 4 : 1;
+
+    // `acc` starts at the span's first column.
+    template <int Columns>
+    static TILETUNE_DEVICE void write(float* staged, const float* acc) {
+#pragma unroll
+        for (int index = 0; index < Columns / 2; ++index)
+            staged[strip_row(index) * row_stride + strip_column(index) * column_stride] = acc[index];
+    }
+
+    template <class Destination>
+    static TILETUNE_DEVICE void store(const float* staged, unsigned columns, const Destination& destination, int slice,
+                                      int top, int left) {
+        using Four = Pack<float, 4>;
+        const unsigned lane = threadIdx.x % 32;
+        if constexpr (Swapped) {
+#pragma unroll 1
+            for (int column = lane / 4, row = lane % 4 * 4; column < int(columns); column += 8) {
+                const Four four = *reinterpret_cast<const Four*>(staged + column * column_stride + row);
+                destination.store(slice, left + column, top + row, four);
+            }
+        } else if (destination.output.is_gated()) {  // each gate needs its neighbour
+#pragma unroll 1
+            for (unsigned at = lane * 4; at < 16 * columns; at += 32 * 4) {
+                const int row = at / columns, column = at % columns;
+                const Four four = *reinterpret_cast<const Four*>(staged + row * row_stride + column);
+                destination.store(slice, top + row, left + column, four);
+            }
+        } else if (lane < columns) {
+            destination.output.template store_column<16>(top, left + int(lane), staged + lane, row_stride);
+        }
+    }
+};
+
 // For any D. The strip passes through the warp's buffer in spans, so that the stores are coalesced.
 template <int Width, bool Swapped, int BufferBytes, class Destination>
 TILETUNE_DEVICE void store_staged(unsigned char* buffer, const Destination& destination, int slice, int top, int left,
                                   const float (&acc)[Width / 2]) {
-    constexpr int span = power_of_two_in(Width, BufferBytes / 128), pitch = Swapped ? 16 + 4 : span + 8;
-    const int lane = threadIdx.x % 32;
+    constexpr int span = min(Width > 16 ? 32 : 16, BufferBytes / 128), rest = Width % span;
+    using Span = StagedSpan<span, Swapped>;
     float* staged = reinterpret_cast<float*>(buffer);
     // Unrolled, this loop would be a third of the kernel's code. Only the choice of registers must be.
 #pragma unroll 1
     for (int first = 0; first < Width; first += span) {
+        const bool is_short = rest > 0 && first == Width - rest;
         __syncwarp();
 #pragma unroll
-        for (int from = 0; from < Width; from += span) {
-            if (from != first) continue;
-#pragma unroll
-            for (int index = 0; index < span / 2; ++index) {
-                const int place = Swapped ? strip_column(index) * pitch + strip_row(index)
-                                          : strip_row(index) * pitch + strip_column(index);
-                staged[place] = acc[from / 2 + index];
-            }
-        }
+        for (int from = 0; from < Width - rest; from += span)
+            if (from == first) Span::template write<span>(staged, acc + from / 2);
+        if constexpr (rest > 0)
+            if (is_short) Span::template write<rest>(staged, acc + (Width - rest) / 2);
         __syncwarp();
-        if constexpr (Swapped) {
-#pragma unroll 1
-            for (int row = lane / 4, column = lane % 4 * 4; row < span; row += 8) {
-                const auto four = *reinterpret_cast<const Pack<float, 4>*>(staged + row * pitch + column);
-                destination.store(slice, left + first + row, top + column, four);
-            }
-        } else if (destination.output.is_gated()) {  // each gate needs its neighbour
-#pragma unroll 1
-            for (int at = lane * 4; at < 16 * span; at += 32 * 4) {
-                const auto four = *reinterpret_cast<const Pack<float, 4>*>(staged + at / span * pitch + at % span);
-                destination.store(slice, top + at / span, left + first + at % span, four);
-            }
-        } else if (lane < span) {
-            destination.output.template store_column<16>(top, left + first + lane, staged + lane, pitch);
-        }
+        Span::store(staged, is_short ? rest : span, destination, slice, top, left + first);
     }
 }
 

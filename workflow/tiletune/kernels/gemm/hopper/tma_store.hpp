@@ -64,9 +64,10 @@ private:
     static constexpr int line_bytes = box_length * sizeof(T), box_bytes = box_lines * line_bytes;
     static constexpr int boxes = Warps * BufferBytes / box_bytes;
 
-    // Two adjacent elements of C or of an epilogue op's tensor. The loads in flight take at most 32 registers.
-    using Pair = std::conditional_t<sizeof(T) == 2, uint32_t, uint64_t>;
-    static constexpr int loads_in_flight = (Width > 96 ? 32 : 16) * 4 / sizeof(Pair);
+    // Two adjacent elements of C or of an epilogue op's tensor. A lane loads two pairs for each group of eight columns,
+    // and the loads in flight take at most 32 registers.
+    using Pair = std::conditional_t<sizeof(T) == 2, uint32_t, float2>;
+    static constexpr int groups_in_flight = (Width > 96 ? 32 : 16) * 4 / (2 * sizeof(Pair));
 
     static TILETUNE_DEVICE uint32_t swizzle(uint32_t offset) {
         return offset ^ (offset / 128 % (line_bytes / 16) * 16);
@@ -125,15 +126,23 @@ private:
             const T* rows[] = {matrix.at(min(top + strip_row(0), last_row), left + strip_column(0)),
                                matrix.at(min(top + strip_row(2), last_row), left + strip_column(0))};
 #pragma unroll
-            for (int first = 0; first < Width / 4; first += loads_in_flight) {
-                Pair pairs[loads_in_flight] = {};
+            for (int first = 0; first < Width; first += 8 * groups_in_flight) {
+                Pair pairs[groups_in_flight][2] = {};
 #pragma unroll
-                for (int pair = first; pair < min(first + loads_in_flight, Width / 4); ++pair)
-                    if (pair / 2 * 8 < columns)
-                        pairs[pair - first] = *reinterpret_cast<const Pair*>(rows[pair % 2] + pair / 2 * 8);
+                for (int group = 0; group < groups_in_flight; ++group) {
+                    const int column = first + 8 * group;
+                    if (column >= Width || column >= columns) continue;
+                    pairs[group][0] = *reinterpret_cast<const Pair*>(rows[0] + column);
+                    pairs[group][1] = *reinterpret_cast<const Pair*>(rows[1] + column);
+                }
 #pragma unroll
-                for (int index = 2 * first; index < min(2 * (first + loads_in_flight), Width / 2); ++index)
-                    take(index, platform::to_float(bit_cast<Pack<T, 2>>(pairs[index / 2 - first]).at[index % 2]));
+                for (int pair = 0; pair < 2 * groups_in_flight; ++pair) {
+                    const int index = first / 2 + 2 * pair;
+                    if (index >= Width / 2) continue;
+                    const float2 two = ptx::to_floats<T>(pairs[pair / 2][pair % 2]);
+                    take(index, two.x);
+                    take(index + 1, two.y);
+                }
                 __syncwarp();  // stops the compiler from hoisting the next loads, which needs more registers
             }
         };
