@@ -353,7 +353,7 @@ properties:
         maximum: 100000
         default: 32
       warm_up_s:
-        description: The seconds of untimed work before a screen and before each interleaved comparison. The default is 0.3, or 0 in the emulator.
+        description: The seconds of untimed work before a screen and before each interleaved comparison. A brief warm-up takes 15% of it. The default is 0.3, or 0 in the emulator.
         type: number
         minimum: 0
         maximum: 3600

@@ -11,8 +11,9 @@ import pytest
 
 from pipeline import thorough
 from scripted import ScriptedDevice
-from support import GEMM, gemm_problem, new_run, tiled_instance
+from support import GEMM, gemm_problem, new_run, tiled_instance, variant_of
 from tiletune.bench.final import FinalPass
+from tiletune.bench.methods import loads_the_card
 from tiletune.config.run_settings import Demand
 from tiletune.core.errors import InputError, MachineError
 from tiletune.library.logic import Logic
@@ -146,3 +147,11 @@ def test_a_limit_that_is_below_the_noise_brings_no_churn(project):
             tune(libraries[-1], [FIRST, SECOND], noisy(day, lambda _: ties), merge={"prune_loss": 0.002})[0]
         )
     assert [library for library in libraries[3:] if library != libraries[2]] == []
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_heavy"), [((16, 4096, 4096), False), ((512, 512, 512), False), ((256, 4096, 4096), True)]
+)
+def test_only_a_problem_that_keeps_the_matrix_cores_busy_needs_the_whole_warm_up(sizes, is_heavy):
+    problem = gemm_problem(variant_of("gemm_universal", "bf16", "rcr"), *sizes)
+    assert loads_the_card(GEMM, problem, find_target("sm_90")) == is_heavy

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiletune.core.shards import Shards, timed_rounds, usual_rounds
+from tiletune.core.shards import Shards, part_by_cost, timed_rounds, usual_rounds
 from tiletune.core.status import Stage
 from tiletune.report.time_spent import time_spent
 from tiletune.store.summaries import Spent
@@ -27,7 +27,7 @@ def test_a_time_budget_s_rounds_overlap_on_a_gpu(seconds, rounds):
 
 def test_a_run_of_release_1_keeps_the_jobs_that_wrote_its_files():
     today, old = (Shards(8000, 12, emulated=False, has_release_1_jobs=is_old) for is_old in (False, True))
-    assert [(shards.compile_jobs, shards.benchmark_jobs) for shards in (today, old)] == [(14, 2), (21, 5)]
+    assert [(shards.compile_jobs, shards.benchmark_jobs) for shards in (today, old)] == [(14, 1), (21, 5)]
     assert [len(shards.learned_from(11)) for shards in (today, old)] == [9, 10]
 
 
@@ -39,6 +39,14 @@ def test_each_compile_job_feeds_one_screen_and_no_round_waits_for_itself(budget,
     assert all(earlier < index for index in range(rounds) for earlier in shards.learned_from(index))
     learned = [len(shards.learned_from(index)) for index in range(rounds)]
     assert learned == sorted(learned)
+
+
+@given(st.lists(st.sampled_from([1, 1.4, 2.2, 25]), max_size=200), st.integers(1, 20))
+def test_shards_hold_each_instance_once_and_cost_about_the_same(costs, shards):
+    places = list(range(len(costs)))
+    parts = [part_by_cost(places, costs, index, shards) for index in range(shards)]
+    assert [place for part in parts for place in part] == places
+    assert all(sum(costs[place] for place in part) <= sum(costs) / shards + max(costs, default=0) for part in parts)
 
 
 def test_overlaps_count_once_and_pauses_and_an_earlier_attempt_not_at_all(tmp_path):

@@ -15,7 +15,7 @@ class Binary(Record, frozen=True, kw_only=True):
     instance: Instance
     run: str
     status: Status
-    module: str = ""  # a shared object in the build's folder, which holds its whole compiler batch
+    module: str = ""  # a shared object in the build's folder, which holds its whole compiler batch, of any builds
     detail: str = ""
     timeout_s: float = 0  # the limit that it ran under
     resources: Resources = Resources()
