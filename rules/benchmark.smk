@@ -101,7 +101,7 @@ rule benchmark_finalists:
         tries_left=tries_left,
     params:
         compiler_mb=graph.needs.compiler_mb,
-        defers_covering=lambda wildcards: graph.defers_covering(wildcards.target),
+        builds_late=lambda wildcards: graph.builds_late(wildcards.target),
     script:
         "../scripts/benchmark_finalists.py"
 
@@ -122,5 +122,7 @@ rule benchmark_final:
     threads: cores_for_the_final
     resources:
         **final_resources(),
+        attempt=lambda wildcards, attempt: attempt,
+        tries_left=tries_left,
     script:
         "../scripts/benchmark_final.py"

@@ -67,7 +67,7 @@ def cores_for_the_finalists(wildcards):
 
 
 def cores_for_the_final(wildcards):
-    return 1 + cores_beside_the_screen(wildcards) if graph.defers_covering(wildcards.target) else 1
+    return 1 + cores_beside_the_screen(wildcards) if graph.builds_late(wildcards.target) else 1
 
 
 def tries_left(wildcards, attempt):

@@ -15,6 +15,6 @@ with job(snakemake.log[0], snakemake.output, Stage.FINALISTS):
     room = min(snakemake.threads, snakemake.resources.mem_mb // snakemake.params.compiler_mb)
     compilers = max(1, room // snakemake.resources.attempt**2)
     last_try, clock = snakemake.resources.tries_left == 0, run.clock(snakemake.log[0])
-    finalists = choose_finalists(run, history, incumbents, compilers, last_try, clock, snakemake.params.defers_covering)
+    finalists = choose_finalists(run, history, incumbents, compilers, last_try, clock, snakemake.params.builds_late)
     Path(snakemake.output.journal).mkdir()
     FINALISTS.write(snakemake.output.finalists, finalists)

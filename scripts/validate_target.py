@@ -13,7 +13,7 @@ with job(snakemake.log[0], snakemake.output, Stage.VALIDATE):
     settings = SETTINGS.from_text(snakemake.params.settings, "the settings")
     run = start_run(snakemake.wildcards.run, find_target(snakemake.wildcards.target), settings)
     incumbents = read_incumbents(run.target, run.settings)
-    replace(run, schedule=schedule_of(run, incumbents.rows, *snakemake.params.at_once)).save(snakemake.output.run)
+    replace(run, schedule=schedule_of(run, incumbents, *snakemake.params.at_once)).save(snakemake.output.run)
     write_bytes(snakemake.output.incumbents, incumbents.encoded())
     past = Past(run, other_ops={kernel.op for kernel in incumbents.kernels()})
     HISTORIES.write(snakemake.output.history, past.freeze())

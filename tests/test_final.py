@@ -3,6 +3,7 @@
 import contextlib
 import random
 import tempfile
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from pipeline import thorough
 from scripted import ScriptedDevice
 from support import GEMM, gemm_problem, new_run, tiled_instance, variant_of
 from tiletune.bench.final import FinalPass
+from tiletune.bench.late_builds import LateBuilds
 from tiletune.bench.methods import loads_the_card
+from tiletune.compilers.command import CompileError, CompilerKilledError
 from tiletune.config.run_settings import Demand
 from tiletune.core.errors import InputError, MachineError
 from tiletune.library.logic import Logic
@@ -155,3 +158,43 @@ def test_a_limit_that_is_below_the_noise_brings_no_churn(project):
 def test_only_a_problem_that_keeps_the_matrix_cores_busy_needs_the_whole_warm_up(sizes, is_heavy):
     problem = gemm_problem(variant_of("gemm_universal", "bf16", "rcr"), *sizes)
     assert loads_the_card(GEMM, problem, find_target("sm_90")) == is_heavy
+
+
+def test_a_late_kernel_is_probed_once_it_is_built_and_left_out_if_it_is_unfit(project, monkeypatch):
+    first_is_timed, seen = threading.Event(), []
+
+    def build(run, backends, kernel):
+        assert kernel == A or first_is_timed.wait(60)
+        return CompileError("it is broken") if kernel == B else None
+
+    def time_of(problem, name):
+        seen.append((problem, name))
+        if problem == FIRST:
+            first_is_timed.set()
+        if name == C.name and problem not in (FIRST, SECOND):
+            return None
+        return {B.name: 10, C.name: 20, D.name: 30}.get(name, 40)
+
+    monkeypatch.setattr("tiletune.bench.late_builds.build_shippable", build)
+    run = new_run("emu-gfx942", shapes=str(project.write("s.csv", "m,n,k,dtype\n16,64,64,fp16\n32,64,64,fp16\n")))
+    lists, before = [Shortlist(FIRST, [A]), Shortlist(SECOND, [B, C, D])], Logic(run.target)
+    finalists, journal = (
+        Finalists(barred=[], failures=[], problems=lists, late=KERNELS),
+        Path(tempfile.mkdtemp(dir=".")),
+    )
+    with contextlib.closing(LateBuilds(run, KERNELS, compilers=2)) as builds:
+        final = FinalPass(run, ScriptedDevice(run, time_of), finalists, before, journal, builds=builds).run()
+    assert {problem: row.kernel for problem, row in Account(run, before, final).after.rows.items()} == {
+        FIRST: A,
+        SECOND: D,
+    }
+    assert [(each.kernel, each.status) for each in final.failures] == [(B.name, "compile_error"), (C.name, "wrong")]
+    assert B.name not in {name for _, name in seen}
+
+
+def test_a_late_compiler_that_is_killed_fails_the_job_unless_that_is_its_last_try(project, monkeypatch):
+    monkeypatch.setattr("tiletune.bench.late_builds.build_shippable", lambda *_: CompilerKilledError("no memory"))
+    run = new_run("emu-gfx942")
+    with pytest.raises(MachineError, match="no memory"):
+        LateBuilds(run, [A], last_try=False).collect([A])
+    assert [each.failure.status for each in LateBuilds(run, [A]).collect([A])] == ["deferred"]

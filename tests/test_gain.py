@@ -16,7 +16,7 @@ from tiletune.bench.screen import Screen
 from tiletune.core.problem import Pick
 from tiletune.core.status import Status
 from tiletune.search.allocate import allocate
-from tiletune.search.gain import Stake, blended, gain_rate, has_gain_left, standings
+from tiletune.search.gain import Stake, blended, gain_rate, has_gain_left, moved, standings, usual_lag
 from tiletune.search.sample import sample_round
 from tiletune.store.history import History
 from tiletune.store.manifests import Cost
@@ -53,13 +53,14 @@ def test_a_rate_is_a_number(times, best):
     ("times", "expected"),
     [
         ([[10], []], [1, 1]),
-        ([[11], [10], [30], []], [0.5, 1, 0.5, 0.5]),
-        ([[12], [np.nan]], [0.25, 0.25]),
+        ([[11], [10], [30], []], [0.25, 1, 0.25, 0.25]),
+        ([[10.5], [np.nan]], [0.5, 0.5]),
         ([[]], [1]),
     ],
 )
-def test_a_pool_s_claims_halve_with_each_tenth_that_it_usually_lags_except_where_it_leads(times, expected):
-    assert standings([(STAKE, np.array(each, float)) for each in times]) == pytest.approx(expected)
+def test_a_pool_s_claims_halve_with_each_twentieth_that_it_usually_lags_except_where_it_leads(times, expected):
+    searches = [(STAKE, np.array(each, float)) for each in times]
+    assert standings(searches, usual_lag(searches) or 0) == pytest.approx(expected)
 
 
 def test_one_problem_s_old_gain_does_not_keep_a_search_going():
@@ -71,6 +72,10 @@ def test_one_problem_s_old_gain_does_not_keep_a_search_going():
 
 def test_every_share_keeps_its_floor():
     assert blended(np.array([6.0, 4]), np.array([0.0, 1]), floor=0.25).tolist() == [1.5, 8.5]
+
+
+def test_twice_the_rate_gets_four_times_the_share():
+    assert moved(np.array([5.0, 5]), np.array([1.0, 2]), floor=0) == pytest.approx([2, 8])
 
 
 def test_a_search_has_nothing_to_gain_only_when_every_problem_has_stopped_gaining():

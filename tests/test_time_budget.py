@@ -85,7 +85,7 @@ def test_a_round_s_size_follows_the_pace_that_is_seen():
 
 
 def test_batches_shrink_as_the_time_to_compile_runs_out():
-    assert [ScriptedClock(used_s).batch_size(32) for used_s in (0, 30, 50, 99)] == [32, 18, 3, 3]
+    assert [ScriptedClock(used_s).batch_size(32) for used_s in (0, 30, 50, 99)] == [32, 25, 3, 3]
     assert (ScriptedClock(0).batch_size(1), Clock().batch_size(64)) == (1, 64)
 
 

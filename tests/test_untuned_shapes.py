@@ -3,7 +3,6 @@
 import random
 import statistics
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -15,10 +14,9 @@ from scripted import CARD, ScriptedDevice
 from support import BUILT_IN, dispatched, gemm_problem, library_with, new_run, tiled_instance, variant_of
 from tiletune.bench.cost_fit import fit_costs
 from tiletune.bench.final import FinalPass, compare_finalists
-from tiletune.bench.finalists import build_deferred, choose_finalists, with_covering
+from tiletune.bench.finalists import choose_finalists, with_covering
 from tiletune.bench.harness import build_harness
 from tiletune.bench.shortlists import shortlists
-from tiletune.compilers.command import CompileError
 from tiletune.core.status import Status
 from tiletune.library.logic import Logic, Purpose, read_library
 from tiletune.library.manifest import read_manifest
@@ -223,33 +221,11 @@ def test_the_dispatcher_chooses_as_python_does_with_fitted_costs(project):
     assert expected != chosen(Selector(replace(logic, cost_factors={}), VARIANT))
 
 
-def test_a_deferred_covering_kernel_that_does_not_build_is_left_out(project, monkeypatch):
-    def build_alone(run, backends, kernels, *_):
-        asked.append(set(kernels))
-        return {kernel.name: CompileError("no") for kernel in kernels} if len(asked) == 2 else {}
-
-    monkeypatch.setattr("tiletune.bench.finalists.build_alone", build_alone)
-    run, asked, record = run_on(PROBLEMS), [], Path("all.json")
-    finalists = choose_finalists(run, history_of(screened()), Logic(TARGET), 1, True, defers_covering=True)
-    tuned = {kernel for each in finalists.problems if each.need is Need.NEW for kernel in each.kernels}
-    assert tuned <= asked[0]
-    assert set(finalists.deferred) - asked[0] == set(finalists.deferred) != set()
-
-    with ThreadPoolExecutor() as pool:
-        building = pool.submit(build_deferred, run, finalists, record, 1, UNLIMITED)
-        device, journal = ScriptedDevice(run, true_us), Path(tempfile.mkdtemp(dir="."))
-        final = FinalPass(run, device, finalists, Logic(TARGET), journal, building=building).run()
-    names = {kernel.name for kernel in finalists.deferred}
-    assert sorted(failure.kernel for failure in final.failures) == sorted(names)
-    assert not names & {name for comparison in final.comparisons for name in comparison.candidates}
-    assert (build_deferred(run, finalists, record, 1, UNLIMITED), len(asked)) == (building.result(), 2)
-
-
 @pytest.mark.thorough
 def test_covering_kernels_are_built_verified_and_shipped(project):
     run = run_on(PROBLEMS, library={"covering_kernels": 2}, benchmark={"finalists": 1, "survey": 0})
-    finalists = choose_finalists(run, history_of(screened()), Logic(TARGET), 2, last_try=True, defers_covering=True)
-    assert finalists.deferred
+    finalists = choose_finalists(run, history_of(screened()), Logic(TARGET), 2, last_try=True, builds_late=True)
+    assert finalists.late
     made_up = [shortlist.problem for shortlist in finalists.problems if shortlist.need is Need.COVERING]
     harness = build_harness(run.ops, run.toolchain, run.store)
     final = compare_finalists(run, harness, finalists, Logic(TARGET), Path(tempfile.mkdtemp(dir=".")))

@@ -1,19 +1,19 @@
 """The careful second pass: each problem's finalists and the vendor library, timed in turns."""
 
-import itertools
+import contextlib
 import statistics
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.failures import BrokenOpError, repro_command
-from tiletune.bench.finalists import build_deferred, indispensable, needed_fallbacks
+from tiletune.bench.finalists import indispensable, needed_fallbacks
 from tiletune.bench.journal import Journal
+from tiletune.bench.late_builds import LateBuilds
 from tiletune.bench.methods import BRIEF_WARM_UP, Effort, loads_the_card
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.survey import survey
@@ -25,17 +25,7 @@ from tiletune.core.status import Stage, Status
 from tiletune.library.logic import Logic, Purpose, Row
 from tiletune.library.merge.contest import as_compared, valid_solutions, verified_rows, why_stale, winner
 from tiletune.library.merge.costs import is_due, with_costs
-from tiletune.store.manifests import (
-    ALL_FINALISTS_FILE,
-    Comparison,
-    FailedOp,
-    Final,
-    Finalists,
-    Harness,
-    Need,
-    Nomination,
-    Vendor,
-)
+from tiletune.store.manifests import Comparison, FailedOp, Final, Finalists, Harness, Need, Nomination, Vendor
 from tiletune.store.run import Run
 from tiletune.store.schedule import OUT_OF_TIME, UNLIMITED, Clock
 
@@ -51,13 +41,13 @@ def compare_finalists(
     clock: Clock = UNLIMITED,
     nominations: Iterable[Nomination] = (),
     compilers: int = 1,
+    last_try: bool = True,
 ) -> Final:
-    with ThreadPoolExecutor(1) as pool:
-        building = None
-        if finalists.deferred:
-            building = pool.submit(build_deferred, run, finalists, journal / ALL_FINALISTS_FILE, compilers, clock)
-        with Supervisor(harness, run.policy, run.ops, Stage.FINAL) as supervisor:
-            return FinalPass(run, supervisor, finalists, incumbents, journal, clock, nominations, building).run()
+    with (
+        contextlib.closing(LateBuilds(run, finalists.late, compilers, last_try)) as builds,
+        Supervisor(harness, run.policy, run.ops, Stage.FINAL) as supervisor,
+    ):
+        return FinalPass(run, supervisor, finalists, incumbents, journal, clock, nominations, builds).run()
 
 
 class FinalPass:
@@ -70,7 +60,7 @@ class FinalPass:
         journal: Path,
         clock: Clock = UNLIMITED,
         nominations: Iterable[Nomination] = (),
-        building: Future[Finalists] | None = None,
+        builds: LateBuilds | None = None,
     ) -> None:
         self._run, self._library, self._clock = run, incumbents, clock
         self._journal = Journal(run, supervisor, finalists, journal, indispensable(run, incumbents))
@@ -81,7 +71,8 @@ class FinalPass:
         self._candidates = {problem: [row.kernel] for problem, row in incumbents.rows.items()}
         self._candidates |= {shortlist.problem: shortlist.kernels for shortlist in finalists.problems}
         self._needs = {shortlist.problem: shortlist.need for shortlist in finalists.problems}
-        self._fits, self._unbuilt, self._building = finalists.fits, set(finalists.deferred), building
+        self._fits, self._builds = finalists.fits, builds or LateBuilds(run, [])
+        self._waiting: list[Problem] = []
         self._covering = {problem for problem, need in self._needs.items() if need is Need.COVERING}
         self._covering |= {it for it, row in incumbents.rows.items() if row.purpose is Purpose.COVERING}
         self._covering -= run.calls.keys()
@@ -171,9 +162,8 @@ class FinalPass:
     def _settle(self) -> None:
         """One comparison can bar the winner of another, so this goes on until every problem has a sound winner."""
         while True:
-            waiting = self._next_problems()
-            self._await_kernels_of(waiting)
-            self._journal.qualify(itertools.chain(self._fallbacks, *(self._candidates[each] for each in waiting)))
+            self._waiting = waiting = self._next_problems()
+            self._journal.qualify([*self._fallbacks, *self._built_kernels_of(waiting)])
             self._require_fallbacks()
             if not waiting and self._winners_pass_stress_test():
                 return
@@ -195,13 +185,25 @@ class FinalPass:
             self._postpone(problem)
         return []
 
-    def _await_kernels_of(self, problems: list[Problem]) -> None:
-        if self._building and any(self._unbuilt.intersection(self._candidates[problem]) for problem in problems):
-            complete = self._building.result()
-            self._journal.note(it for it in complete.failures if it not in self._journal.failures)
-            unfit, self._building = self._unbuilt - {it for each in complete.problems for it in each.kernels}, None
-            for kernels in self._candidates.values():
-                kernels[:] = [kernel for kernel in kernels if kernel not in unfit]
+    def _built_kernels_of(self, problems: Iterable[Problem]) -> list[Instance]:
+        kernels = (kernel for problem in problems for kernel in self._candidates[problem])
+        return self._collected([kernel for kernel in kernels if self._builds.has_ended(kernel)])
+
+    def _collected(self, kernels: list[Instance]) -> list[Instance]:
+        """Waits until they are built, and drops from every list those that turn out to be unfit."""
+        unfit = self._builds.collect(kernels)
+        self._journal.note(each.failure for each in unfit if each.failure)
+        dropped = {each.kernel for each in unfit}
+        if dropped:
+            self._candidates = {key: [it for it in each if it not in dropped] for key, each in self._candidates.items()}
+        return [kernel for kernel in kernels if kernel not in dropped]
+
+    def _await_kernels(self, problem: Problem) -> None:
+        """Probes share their inputs, so all that are built by now for problems like this one are probed together."""
+        if any(map(self._builds.is_pending, self._candidates[problem])):
+            self._collected(self._candidates[problem])
+            alike = (it for it in self._waiting if it.variant == problem.variant)
+            self._journal.qualify(self._built_kernels_of(alike))
 
     def _postpone(self, problem: Problem) -> None:
         if self._need(problem) in (Need.NEW, Need.COVERING):
@@ -254,6 +256,7 @@ class FinalPass:
         return self._winner(comparison) is None and comparison.candidates != [self._fallback(problem).name]
 
     def _decide(self, problem: Problem, effort: Effort, most_kernels: int | None = None) -> None:
+        self._await_kernels(problem)
         candidates = self._journal.not_barred(self._candidates[problem])
         kernels = candidates[:most_kernels] or [self._fallback(problem)]
         comparison = self._journal.compare(problem, kernels, effort, solutions=self._solutions[problem])

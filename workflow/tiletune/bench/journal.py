@@ -91,7 +91,9 @@ class Journal:
                 vendor_missed_tolerance=bool(vendor and vendor.missed_tolerance),
             )
 
-        comparison = self._once(step, COMPARISON, stage, problem.key, names, effort, [each.name for each in solutions])
+        comparison = self._once(
+            step, COMPARISON, kernels, stage, problem.key, effort, [each.name for each in solutions]
+        )
         self.note(entry.result for entry in comparison.entries)
         return comparison
 
@@ -100,7 +102,7 @@ class Journal:
             fault = stress_test(self._supervisor, problem, self._candidate(winner))
             return Check(self._entries(Stage.FINAL, problem, {winner: fault} if fault else {}))
 
-        self.note(entry.result for entry in self._once(step, CHECK, "stress", problem.key, winner.name).entries)
+        self.note(entry.result for entry in self._once(step, CHECK, [winner], "stress", problem.key).entries)
 
     def _if_sound(self, problem: Problem, solution: Solution, timed: Outcome, default: Outcome) -> TunedSolution | None:
         """Any of them may be exported, so each gets a winner's stress test. A failure is stored."""
@@ -128,11 +130,14 @@ class Journal:
             faults = probe(self._supervisor, variant, {self._candidate(kernel): kernel for kernel in kernels})
             return Check(self._entries(Stage.FINAL, None, faults))
 
-        names = [kernel.name for kernel in kernels]
-        self.note(entry.result for entry in self._once(step, CHECK, "probe", names).entries)
+        self.note(entry.result for entry in self._once(step, CHECK, kernels, "probe").entries)
 
-    def _once(self, step: Callable[[], AnyRecord], file_format: Format[AnyRecord], *key: object) -> AnyRecord:
-        path = self._folder / f"{digest(self.device, *key)}.json"
+    def _once(
+        self, step: Callable[[], AnyRecord], file_format: Format[AnyRecord], kernels: list[Instance], *key: object
+    ) -> AnyRecord:
+        """A step is done again for a kernel that has been built anew."""
+        binaries = [(kernel.name, shippable(self._run, kernel).checksum()) for kernel in kernels]
+        path = self._folder / f"{digest(self.device, binaries, *key)}.json"
         if (done := file_format.read_if_whole(path, "That step of the final comparison is done again.")) is not None:
             return done
         file_format.write(path, step())

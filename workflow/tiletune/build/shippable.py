@@ -12,9 +12,7 @@ from tiletune.compilers.resources import Resources
 from tiletune.core.problem import Instance
 from tiletune.store.results import RESOURCES
 from tiletune.store.run import Run
-from tiletune.system.checksums import has_whole_binary
-
-BuildErrors = dict[str, CompileError | CompilerKilledError]  # by kernel
+from tiletune.system.checksums import checksum, has_whole_binary
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,9 @@ class Shippable:
     def is_whole(self) -> bool:
         binaries = [has_whole_binary(self.object_file), has_whole_binary(self.module)]
         return self._stored_resources() is not None and all(binaries)
+
+    def checksum(self) -> str | None:
+        return checksum(self.object_file.read_bytes()) if self.object_file.exists() else None
 
     @property
     def resources_file(self) -> Path:
@@ -44,28 +45,33 @@ def shippable(run: Run, instance: Instance) -> Shippable:
     return Shippable(folder / "isolated.o", folder / "isolated.so")
 
 
+def build_shippable(run: Run, backends: Backends, instance: Instance) -> CompileError | CompilerKilledError | None:
+    """Returns what has kept it from being built."""
+    files = shippable(run, instance)
+    try:
+        if not files.is_whole():
+            with tempfile.TemporaryDirectory() as folder:
+                compiled = Path(folder) / "kernel.o"
+                resources = backends.of(instance).build_object(instance, compiled, run.settings.compile_timeout_s)
+                RESOURCES.write(files.resources_file, resources)
+                run.toolchain.isolate(compiled, instance.name, files.object_file)
+            run.toolchain.link_module([files.object_file], files.module)
+    except (CompileError, CompilerKilledError) as error:
+        return error
+    return None
+
+
 def build_alone(
     run: Run,
     backends: Backends,
     instances: Iterable[Instance],
     threads: int,
     should_stop: Callable[[], bool] = lambda: False,
-) -> BuildErrors:
-    """Builds them in their order."""
+) -> dict[str, CompileError | CompilerKilledError]:
+    """Builds them in their order, and returns the failures by kernel."""
 
     def build(instance: Instance) -> CompileError | CompilerKilledError | None:
-        files = shippable(run, instance)
-        try:
-            if not should_stop() and not files.is_whole():
-                with tempfile.TemporaryDirectory() as folder:
-                    compiled = Path(folder) / "kernel.o"
-                    resources = backends.of(instance).build_object(instance, compiled, run.settings.compile_timeout_s)
-                    RESOURCES.write(files.resources_file, resources)
-                    run.toolchain.isolate(compiled, instance.name, files.object_file)
-                run.toolchain.link_module([files.object_file], files.module)
-        except (CompileError, CompilerKilledError) as error:
-            return error
-        return None
+        return None if should_stop() else build_shippable(run, backends, instance)
 
     distinct = list(dict.fromkeys(instances))
     run.toolchain.require_same_version()

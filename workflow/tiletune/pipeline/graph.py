@@ -26,8 +26,8 @@ class Graph(Record, frozen=True, kw_only=True):
         shards = self.shards(target)
         return shards.rounds > 1 and shards.learns and not self.needs.on_cluster
 
-    def defers_covering(self, target: str) -> bool:
-        """Whether the cores would be idle during the final comparison. They can build the covering kernels then."""
+    def builds_late(self, target: str) -> bool:
+        """Whether the cores would be idle during the final comparison. They can build its kernels then."""
         return self.builds_leaders(target) and len(self.targets) == 1
 
     def to_word(self) -> str:

@@ -1,11 +1,11 @@
 """The pace of the last run, and the schedule that a time budget gets from it."""
 
 import itertools
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tiletune.core.problem import Problem
 from tiletune.core.status import Stage
+from tiletune.library.logic import Logic, Purpose
 from tiletune.store.run import Run
 from tiletune.store.schedule import FINALIST_COST, HURRIED_SHARE, Schedule
 from tiletune.store.summaries import PastRun, Spent, past_runs
@@ -41,7 +41,7 @@ class Pace(NamedTuple):
 
 
 # docs/benchmarks.md has these runs. The GPU's start includes the harness.
-_ON_A_GPU = Pace("an H100 on the suite", 15, 0.01, 0.7, 0.035, 1.6, 8)
+_ON_A_GPU = Pace("an H100 on the suite", 15, 0.01, 0.7, 0.035, 1.1, 8)
 _IN_THE_EMULATOR = Pace("the emulator on its default shapes", 8, 0.1, 0.5, 0.15, 2, 8)
 
 
@@ -52,14 +52,16 @@ def pace_of(target: Target) -> Pace:
     return _IN_THE_EMULATOR if target.emulated else _ON_A_GPU
 
 
-def schedule_of(run: Run, with_rows: Container[Problem], compilers: int, gpus: int) -> Schedule | None:
+def schedule_of(run: Run, incumbents: Logic, compilers: int, gpus: int) -> Schedule | None:
     if (seconds := run.settings.seconds) is None:
         return None
     pace = pace_of(run.target)
-    compared = sum(_CHALLENGED_ROWS if problem in with_rows else 1 for problem in run.problems)
+    compared = sum(_CHALLENGED_ROWS if problem in incumbents.rows else 1 for problem in run.problems)
+    is_covered = any(row.purpose is Purpose.COVERING for row in incumbents.rows.values())
+    covering = 0 if is_covered or not run.settings.wants_covering else run.settings.library.covering_kernels / 2
     # The fallback kernels are built and probed as well, which takes about as long as the finish.
     ending_s = max(
-        min(pace.ending(compared) + pace.finish, _MOST_FOR_THE_ENDING * seconds),
+        min(pace.ending(compared + covering) + pace.finish, _MOST_FOR_THE_ENDING * seconds),
         min(pace.ending(HURRIED_SHARE * compared) + pace.finish, _MOST_FOR_A_HURRIED_ENDING * seconds),
     )
     return Schedule(

@@ -16,7 +16,7 @@ from tiletune.pipeline.plan import Plan
 from tiletune.pipeline.request import REPORT, stage_of
 from tiletune.pipeline.run_folder import RunFolder
 from tiletune.pipeline.validate import has_todays_sources, origin_of
-from tiletune.store.manifests import ALL_FINALISTS_FILE, COMPILED, FINALISTS, HARNESS, MERGED
+from tiletune.store.manifests import COMPILED, FINAL, FINALISTS, HARNESS, MERGED
 from tiletune.store.run import Run
 from tiletune.store.validity import usable_binary
 from tiletune.system.checksums import has_whole_binary
@@ -143,8 +143,10 @@ class Rerun:
                     if not all(usable_binary(run, pick.instance) for pick in picks):
                         yield path
         if (folder / "finalists.json").exists():
-            complete = FINALISTS.read_if_whole(folder / "journal" / ALL_FINALISTS_FILE, "It is written again.")
-            built = (complete or FINALISTS.read(folder / "finalists.json")).built
+            built = FINALISTS.read(folder / "finalists.json").built
+            if (folder / "final.json").exists():
+                timed = (it for each in FINAL.read(folder / "final.json").comparisons for it in each.entries)
+                built = [*built, *(entry.kernel for entry in timed if entry.result.time_us)]
             if not all(shippable(run, kernel).is_whole() for kernel in built):
                 yield folder / "finalists.json"
 

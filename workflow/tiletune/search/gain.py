@@ -12,7 +12,7 @@ from tiletune.search.grid import Numbers
 _DOUBT = 1.0  # the share of its time that a search may still take off, over the root of the instances tried
 _HEAD_START = 8  # instances that every search counts as having tried
 _MOST_GAIN = 0.9
-_LAG_THAT_HALVES = 0.1  # a pool's claims
+_LAG_THAT_HALVES = 0.05  # a pool's claims
 
 _LEAST_TRIED = 32  # before a problem can count as finished
 _WORTH_GOING_ON = 0.01  # of the time of all problems, saved by the later half of their results
@@ -54,11 +54,16 @@ def gain_rate(times: Numbers, stake: Stake) -> float:
     return stake.weight * gain / (len(times) + _HEAD_START)
 
 
-def standings(searches: Sequence[tuple[Stake, Numbers]]) -> Numbers:
+def usual_lag(searches: Sequence[tuple[Stake, Numbers]]) -> float | None:
+    """Of one pool behind the best kernel, on its median problem. None if it has no time."""
+    lags = [best_of(times) / stake.best - 1 for stake, times in searches if stake.best and best_of(times) < math.inf]
+    return statistics.median(lags) if lags else None
+
+
+def standings(searches: Sequence[tuple[Stake, Numbers]], lag: float) -> Numbers:
     """From 0 to 1, for each problem of one pool. If it lags on most, it will hardly take the lead on another."""
-    lags = np.array([best_of(times) / stake.best - 1 if stake.best else np.inf for stake, times in searches])
-    usual_lag = statistics.median(lags[np.isfinite(lags)].tolist() or [0])
-    return np.where(lags <= 0, 1, 0.5 ** (usual_lag / _LAG_THAT_HALVES))
+    leads = [best_of(times) <= (stake.best or 0) for stake, times in searches]
+    return np.where(leads, 1, 0.5 ** (lag / _LAG_THAT_HALVES))
 
 
 def blended(starting: Numbers, rates: Numbers, floor: float) -> Numbers:
@@ -66,6 +71,11 @@ def blended(starting: Numbers, rates: Numbers, floor: float) -> Numbers:
     if not rates.any():
         return starting
     return np.asarray(floor * starting + (1 - floor) * starting.sum() * rates / rates.sum())
+
+
+def moved(starting: Numbers, rates: Numbers, floor: float) -> Numbers:
+    """The pools' shares. Were the rates certain, the highest should get all. Their squares go part of that way."""
+    return blended(starting, rates**2, floor)
 
 
 def has_gain_left(searches: Sequence[tuple[Stake, Sequence[Numbers]]]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from tiletune.config.policy import RankBy
 from tiletune.core.problem import Instance, Problem
 from tiletune.search.candidates import Candidates, Measured
-from tiletune.search.gain import Stake, gain_rate, has_gain_left, standings
+from tiletune.search.gain import Stake, gain_rate, has_gain_left, standings, usual_lag
 from tiletune.search.grid import Numbers, Rows
 from tiletune.store.history import History
 from tiletune.store.run import Run
@@ -38,12 +38,24 @@ class Prospects:
     def __init__(self, run: Run, candidates: list[Candidates], history: History, sampled: Sequence[Instance]) -> None:
         self.pools = [Prospect(run, each, history, sampled) for each in candidates]
         self._stakes = _stakes(run, history, self.pools)
+        self._searches = {
+            each: [(self._stakes[problem], each.ranked_times(problem)[1]) for problem in each.candidates.problems]
+            for each in self.pools
+        }
 
     def rates(self, prospect: Prospect) -> Numbers:
         """What one more instance should gain on each of the pool's problems."""
-        searches = [(self._stakes[it], prospect.ranked_times(it)[1]) for it in prospect.candidates.problems]
+        searches, lag = self._searches[prospect], self._lag_of(prospect)
         is_served = [bool(scale.lowest_cost) for scale in prospect.candidates.candidacy.scales]
-        return np.where(is_served, standings(searches) * [gain_rate(times, stake) for stake, times in searches], 0)
+        rates = [gain_rate(times, stake) for stake, times in searches]
+        return np.where(is_served, standings(searches, lag) * rates, 0)
+
+    def _lag_of(self, prospect: Prospect) -> float:
+        """A pool that has no time yet is taken to lag as its family does on other types and ops."""
+        if (own := usual_lag(self._searches[prospect])) is not None:
+            return own
+        alike = (each for each in self.pools if each.pool.family.name == prospect.pool.family.name)
+        return statistics.median([lag for each in alike if (lag := usual_lag(self._searches[each])) is not None] or [0])
 
     def rates_per_second(self) -> Numbers:
         """For each pool. One whose cost is not known yet is taken to cost what the others do."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiletune.core.shards import round_size
 from tiletune.search.allocate import split
-from tiletune.search.gain import blended
+from tiletune.search.gain import moved
 from tiletune.search.grid import Numbers
 from tiletune.search.prospects import Prospects
 from tiletune.store.manifests import Allocation
@@ -27,7 +27,9 @@ def round_shares(run: Run, allocation: Allocation, index: int, prospects: Prospe
         members[pool.variant.op].append(place)
     weights = np.array([pool.share for pool in allocation.pools], dtype=float)
     if settings.search.follows_gain and has_times:
-        weights = _moved(run, weights, prospects, [list(range(len(weights)))] if index else list(members.values()))
+        weights = _weights_by_gain(
+            run, weights, prospects, [list(range(len(weights)))] if index else list(members.values())
+        )
 
     free = np.array([each.free.sum() for each in prospects.pools])
     if count is None and not index:
@@ -50,12 +52,12 @@ def _fixed_shares(allocation: Allocation, index: int, rounds: int) -> list[int]:
     return shares
 
 
-def _moved(run: Run, starting: Numbers, prospects: Prospects, groups: list[list[int]]) -> Numbers:
+def _weights_by_gain(run: Run, starting: Numbers, prospects: Prospects, groups: list[list[int]]) -> Numbers:
     """Shares move within each group of pools. In the first round these are the ops, which keep their weights."""
     has_weight = [bool(each.pool.weight and run.settings.weights[each.pool.variant.op]) for each in prospects.pools]
     rates, weights = prospects.rates_per_second() * has_weight, starting.copy()
     for group in groups:
-        weights[group] = blended(starting[group], rates[group], run.settings.search.floor)
+        weights[group] = moved(starting[group], rates[group], run.settings.search.floor)
     return weights
 
 

@@ -161,8 +161,8 @@ class Finalists(Record, frozen=True, kw_only=True):
     barred: list[str]  # the kernels that have failed anywhere
     failures: list[Result]  # of those that did not compile alone
     problems: list[Shortlist]
-    built: list[Instance] = msgspec.field(default_factory=list)  # all that later jobs load or ship
-    deferred: list[Instance] = msgspec.field(default_factory=list)  # covering kernels, which the next job builds
+    built: list[Instance] = msgspec.field(default_factory=list)  # for later jobs to load or ship
+    late: list[Instance] = msgspec.field(default_factory=list)  # those that the final comparison builds itself
     fits: list[CostFit] = msgspec.field(default_factory=list)
 
 
@@ -287,7 +287,6 @@ COMPILED = Format(Compiled, [migrations.nested_records_from_1])
 SCREENED = LargeFormat(Screened, [migrations.nested_records_from_1])
 VENDOR_SEARCH = Format(VendorSearch)
 FINALISTS = Format(Finalists, [migrations.nested_records_from_1])
-ALL_FINALISTS_FILE = "finalists.json"  # in the journal, once the deferred ones are built
 CHECK = Format(Check, [migrations.nested_records_from_1], indent=None)
 COMPARISON = Format(Comparison, [migrations.comparison_from_1], indent=None)
 FINAL = Format(Final, [migrations.final_from_1])

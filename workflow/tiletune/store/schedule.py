@@ -6,7 +6,7 @@ import time
 from tiletune.system.records import Record
 
 OUT_OF_TIME = "the time budget ran out"
-FINALIST_COST = 3  # to compile it alone, against an instance in a batch
+FINALIST_COST = 4  # to compile it alone, against an instance in a batch
 HURRIED_SHARE = 0.5  # of the time that a problem's finalists are expected to take
 
 _BATCH_SHARE, _SMALLEST_BATCH = 0.3, 3  # the share of the time that is left which one batch should take

@@ -14,7 +14,7 @@ _LARGE = 4096
 
 class BatchedGemm(Gemm):
     name = "batched_gemm"
-    compile_cost = 1.3
+    compile_cost = 1.1
     form = "batched"
     dimensions = ("m", "n", "k", "batch")
 

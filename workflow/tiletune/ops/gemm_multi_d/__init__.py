@@ -28,7 +28,7 @@ _GATED_ALPHA = 0.25
 
 class GemmMultiD(Gemm):
     name = "gemm_multi_d"
-    compile_cost = 2.2
+    compile_cost = 1.8
     form = "fused"
     types = tuple(types for types in Gemm.types if types.out_dtype is not DType.INT32)
 

@@ -17,6 +17,7 @@ _TIMED = ("sum", "mean_square")  # a kernel computes them all, so the choice har
 
 class Reduce(Op):
     name = "reduce"
+    compile_cost = 0.7
     types = (Types.of("fp16"), Types.of("bf16"), Types.of("fp32"))
     layouts = (ROW_MAJOR,)
     dimensions = ("m", "n")
