@@ -19,7 +19,7 @@ def test_large_rounds_overlap_and_small_ones_wait(budget, rounds, last_learns_fr
     assert len(Shards(budget, rounds, emulated=False).learned_from(rounds - 1)) == last_learns_from
 
 
-@pytest.mark.parametrize(("seconds", "rounds"), [(30, 3), (120, 3), (300, 6), (7200, 12)])
+@pytest.mark.parametrize(("seconds", "rounds"), [(30, 3), (120, 4), (300, 10), (7200, 12)])
 def test_a_time_budget_s_rounds_overlap_on_a_gpu(seconds, rounds):
     shards = Shards(10 * seconds, timed_rounds(seconds), emulated=False, is_timed=True)
     assert (shards.rounds, list(shards.learned_from(1)), list(shards.learned_from(2))) == (rounds, [], [0])

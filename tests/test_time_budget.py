@@ -14,6 +14,7 @@ from scripted import ScriptedDevice
 from support import GEMM, candidates_of, gemm_problem, new_run, tiled_instance
 from tiletune.bench.final import FinalPass
 from tiletune.bench.finalists import build_leaders, choose_finalists
+from tiletune.bench.screen import Screen
 from tiletune.build.backends import Backends
 from tiletune.build.binaries import compile_shard, write_sources
 from tiletune.build.shippable import shippable
@@ -114,6 +115,23 @@ def test_a_kernel_that_comes_too_late_is_not_blamed(run, used_s):
     compiled = compile_shard(run, backends, picks, sources, last_try=False, clock=ScriptedClock(used_s))
     assert (compiled.compiled, compiled.errors, compiled.picks[0].deferred) == (0, {}, OUT_OF_TIME)
     assert run.store.binary(run.build_of(A), A.name) is None
+
+
+def test_a_screen_that_runs_out_of_time_still_times_each_instance_on_the_problem_that_it_was_picked_for(run):
+    run, clock = run(benchmark={"screen_samples": 1}), ScriptedClock(0)
+    keys, backends = [problem.key for problem in run.problems], Backends.for_run(run)
+    picks = [Pick(kernel, keys, f"model, for {problem}") for kernel, problem in zip(KERNELS, run.problems, strict=True)]
+    compile_shard(run, backends, picks, write_sources(backends, Sample(0, picks), Path("sources")), last_try=True)
+
+    class SlowDevice(ScriptedDevice):
+        def add_sample(self, candidate, outcome):
+            clock.used_s += 14
+            super().add_sample(candidate, outcome)
+
+    results = Screen(run, SlowDevice(run, lambda *_: 10), picks, clock).run().results
+    pairs = {(result.kernel, result.problem) for result in results}
+    assert pairs >= {(kernel.name, problem) for kernel, problem in zip(KERNELS, run.problems, strict=True)}
+    assert len(pairs) < len(KERNELS) * len(run.problems)
 
 
 def test_no_kernel_is_blamed_for_a_compiler_that_builds_nothing(run):

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -38,13 +38,17 @@ _DRIFT = 0.85  # of a kernel's first time: if it is now below that, the device w
 
 @dataclass
 class _Entry:
-    instance: Instance
+    pick: Pick
     candidate: Candidate
     wanted: list[Problem]
     results: dict[str, Result] = field(default_factory=dict)  # by the problem's key
     fault: Outcome | None = None
     resources: Resources = field(default_factory=Resources)
     compile_s: float = 0
+
+    @property
+    def instance(self) -> Instance:
+        return self.pick.instance
 
     @property
     def cost(self) -> Cost:
@@ -81,12 +85,7 @@ class Screen:
                 for entry in probed:
                     self._retire(entry, faults.get(entry.instance))
         needs = [(entry, set(entry.lacking())) for entry in pending]
-        for problem in itertools.takewhile(lambda _: self._clock.left_to_screen > 0, self._run.problems):
-            try:
-                with self._unless_op_is_broken():
-                    self._screen(problem, [entry for entry, lacking in needs if problem in lacking and not entry.fault])
-            except TooLargeError as error:
-                print(f"{problem} is skipped: {error}")  # the final comparison finds the same, and reports it
+        self._screen_all({it: [entry for entry, lacking in needs if it in lacking] for it in self._run.problems})
         results = (entry.results.get(problem.key) for entry in self._entries for problem in entry.wanted)
         return Screened(
             timed=sum(entry.fault is not None or len(entry.lacking()) < len(lacking) for entry, lacking in needs),
@@ -97,6 +96,28 @@ class Screen:
             costs={entry.instance.name: entry.cost for entry in self._entries if not entry.lacking()},
             vendor_us=self._vendor_times(),
         )
+
+    def _screen_all(self, waiting: dict[Problem, list[_Entry]]) -> None:
+        """A time budget is shared among the problems. Those for which the most instances were picked come first."""
+        problems, pairs_left = list(waiting), sum(map(len, waiting.values()))
+        if self._clock.schedule:
+            problems.sort(key=lambda problem: -sum(entry.pick.is_for(problem) for entry in waiting[problem]))
+        for problem in (problem for problem in problems if waiting[problem] and self._clock.left_to_screen > 0):
+            share = len(waiting[problem]) / pairs_left
+            pairs_left -= len(waiting[problem])
+            entries = self._in_time(problem, [entry for entry in waiting[problem] if not entry.fault], share)
+            try:
+                with self._unless_op_is_broken():
+                    self._screen(problem, entries)
+            except TooLargeError as error:
+                print(f"{problem} is skipped: {error}")  # the final comparison finds the same, and reports it
+
+    def _in_time(self, problem: Problem, entries: list[_Entry], share: float) -> Iterator[_Entry]:
+        """Those that were picked for the problem, and then the others while its share of the time lasts."""
+        reserved_s = (1 - share) * self._clock.left_to_screen if self._clock.schedule else 0
+        yield from (entry for entry in entries if entry.pick.is_for(problem))
+        others = (entry for entry in entries if not entry.pick.is_for(problem))
+        yield from itertools.takewhile(lambda _: self._clock.left_to_screen > reserved_s, others)
 
     def _vendor_times(self) -> dict[str, float]:
         problems = dict.fromkeys(problem for entry in self._entries for problem in entry.wanted)
@@ -125,7 +146,7 @@ class Screen:
         run, instance = self._run, pick.instance
         build, wanted = run.build_of(instance), [self._problems[key] for key in pick.problems]
         if pick.deferred is not None:
-            return _Entry(instance, Candidate("", "", None), wanted, fault=Outcome(Status.DEFERRED, pick.deferred))
+            return _Entry(pick, Candidate("", "", None), wanted, fault=Outcome(Status.DEFERRED, pick.deferred))
         if not (binary := usable_binary(run, instance)):
             raise InputError(
                 f"{run.store.folder(build, instance.name)} has lost its binary since it was compiled. "
@@ -134,7 +155,7 @@ class Screen:
         valid = results_on(run, self._supervisor.device, instance)
         faults = [Outcome(binary.status, binary.detail), *(Outcome(it.status, it.detail, it.cause) for it in valid)]
         return _Entry(
-            instance,
+            pick,
             Candidate(instance.name, str(run.store.folder(build) / binary.module), instance.name),
             wanted,
             results={it.problem.key: it for it in valid if it.problem and it.stage is Stage.SCREEN},
@@ -159,18 +180,18 @@ class Screen:
                 self._record(entry, problem, fault)
             stop_at_once(self._run, entry.instance.name, fault.status, fault.detail)
 
-    def _screen(self, problem: Problem, waiting: list[_Entry]) -> None:
-        if not waiting:
+    def _screen(self, problem: Problem, waiting: Iterator[_Entry]) -> None:
+        if not (first := next(waiting, None)):
             return
         self._supervisor.load(self._run.ops.case_of(problem, self._run.target), SCREEN_SAMPLE_SECONDS, screening=True)
-        self._time(problem, waiting)
-        timed = [entry for entry in waiting if entry.results[problem.key].status is Status.OK]
+        timed = self._time(problem, itertools.chain([first], waiting))
         if timed and self._policy.warm_up_s and self._has_sped_up(problem, timed[0]):
             self._time(problem, [entry for entry in timed if entry.fault is None])
         self._time_vendor(problem)
 
-    def _time(self, problem: Problem, entries: list[_Entry]) -> None:
-        best = math.inf
+    def _time(self, problem: Problem, entries: Iterable[_Entry]) -> list[_Entry]:
+        """Returns those that got a time."""
+        best, timed = math.inf, []
         for entry in entries:
             started = time.monotonic()
             outcome = self._supervisor.verify(entry.candidate)
@@ -182,6 +203,9 @@ class Screen:
             best = min(best, weight * (outcome.time_us or math.inf))
             self._record(entry, problem, replace(outcome, cost_s=time.monotonic() - started))
             self._retire(entry, outcome if outcome.status.is_failure else None)
+            if outcome.status is Status.OK:
+                timed.append(entry)
+        return timed
 
     def _has_sped_up(self, problem: Problem, first: _Entry) -> bool:
         self._supervisor.add_sample(first.candidate, again := Outcome(Status.OK))

@@ -151,6 +151,10 @@ class Problem:
         return hash(self.key)
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         m, n, k, batch, *further = self.sizes.padded
         if further:
             return self._described(["x".join(map(str, self.sizes.padded))])
@@ -207,6 +211,10 @@ class Pick:
     problems: list[str]  # the keys of the problems to time it on
     why: str
     deferred: str | None = None  # why the host could not compile it in this run
+
+    def is_for(self, problem: Problem) -> bool:
+        """Whether it was picked with this problem in mind."""
+        return self.why.endswith(f", for {problem}")
 
 
 def implied_op(batch: int, has_epilogue: bool) -> str:

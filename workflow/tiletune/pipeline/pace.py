@@ -15,7 +15,7 @@ _LEAST_TO_LEARN_FROM = 20  # instances
 _RUNS_TO_LOOK_AT = 10
 _MOST_FOR_THE_ENDING, _MOST_FOR_A_HURRIED_ENDING = 0.4, 0.6  # of a time budget
 _CHALLENGED_ROWS = 1 / 3  # the share of the rows that a final comparison is expected to time again
-_FINISH_MARGIN = 1.25  # nothing can hurry the merge and the report
+_FINISH_MARGIN = 1.5  # nothing can hurry the merge and the report
 
 
 class Pace(NamedTuple):
