@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tiletune.bench.device import TooLargeError
+from tiletune.bench.entrants import Entrants
 from tiletune.bench.failures import BrokenOpError, repro_command
 from tiletune.bench.finalists import indispensable, needed_fallbacks
 from tiletune.bench.journal import Journal
@@ -68,11 +69,11 @@ class FinalPass:
         incumbents = incumbents.without_breakpoints(but=run.calls)  # the sweep sees to those
         self._incumbents = incumbents.rows
         self._effort, self._full_seconds = Effort.full(run.policy), list[float]()
-        self._candidates = {problem: [row.kernel] for problem, row in incumbents.rows.items()}
-        self._candidates |= {shortlist.problem: shortlist.kernels for shortlist in finalists.problems}
+        kernels = {problem: [row.kernel] for problem, row in incumbents.rows.items()}
+        kernels |= {shortlist.problem: shortlist.kernels for shortlist in finalists.problems}
+        self._entrants = Entrants(kernels, self._journal, builds or LateBuilds(run, []))
         self._needs = {shortlist.problem: shortlist.need for shortlist in finalists.problems}
-        self._fits, self._builds = finalists.fits, builds or LateBuilds(run, [])
-        self._waiting: list[Problem] = []
+        self._fits = finalists.fits
         self._covering = {problem for problem, need in self._needs.items() if need is Need.COVERING}
         self._covering |= {it for it, row in incumbents.rows.items() if row.purpose is Purpose.COVERING}
         self._covering -= run.calls.keys()
@@ -140,14 +141,14 @@ class FinalPass:
     def _give_up(self, failure: FailedOp) -> None:
         self._failed_ops.append(failure)
         self._fallbacks = [kernel for kernel in self._fallbacks if kernel.op != failure.op]
-        for problem in (*self._run.problems, *self._candidates):
+        for problem in (*self._run.problems, *self._entrants):
             if problem.op == failure.op:
                 self._skipped[problem] = f"the op {failure.op} has failed"
                 self._comparisons.pop(problem, None)
 
     @property
     def _problems(self) -> list[Problem]:
-        return list(dict.fromkeys([*self._run.problems, *self._candidates]))
+        return list(dict.fromkeys([*self._run.problems, *self._entrants]))
 
     def _fallback(self, problem: Problem) -> Instance:
         return self._run.ops.fallback(problem.variant, self._run.target)
@@ -162,8 +163,8 @@ class FinalPass:
     def _settle(self) -> None:
         """One comparison can bar the winner of another, so this goes on until every problem has a sound winner."""
         while True:
-            self._waiting = waiting = self._next_problems()
-            self._journal.qualify([*self._fallbacks, *self._built_kernels_of(waiting)])
+            waiting = self._next_problems()
+            self._entrants.expect(waiting, self._fallbacks)
             self._require_fallbacks()
             if not waiting and self._winners_pass_stress_test():
                 return
@@ -184,26 +185,6 @@ class FinalPass:
         for problem in waiting:
             self._postpone(problem)
         return []
-
-    def _built_kernels_of(self, problems: Iterable[Problem]) -> list[Instance]:
-        kernels = (kernel for problem in problems for kernel in self._candidates[problem])
-        return self._collected([kernel for kernel in kernels if self._builds.has_ended(kernel)])
-
-    def _collected(self, kernels: list[Instance]) -> list[Instance]:
-        """Waits until they are built, and drops from every list those that turn out to be unfit."""
-        unfit = self._builds.collect(kernels)
-        self._journal.note(each.failure for each in unfit if each.failure)
-        dropped = {each.kernel for each in unfit}
-        if dropped:
-            self._candidates = {key: [it for it in each if it not in dropped] for key, each in self._candidates.items()}
-        return [kernel for kernel in kernels if kernel not in dropped]
-
-    def _await_kernels(self, problem: Problem) -> None:
-        """Probes share their inputs, so all that are built by now for problems like this one are probed together."""
-        if any(map(self._builds.is_pending, self._candidates[problem])):
-            self._collected(self._candidates[problem])
-            alike = (it for it in self._waiting if it.variant == problem.variant)
-            self._journal.qualify(self._built_kernels_of(alike))
 
     def _postpone(self, problem: Problem) -> None:
         if self._need(problem) in (Need.NEW, Need.COVERING):
@@ -251,19 +232,18 @@ class FinalPass:
 
     def _is_open(self, problem: Problem) -> bool:
         if problem not in self._comparisons:
-            return problem in self._needs or not self._journal.not_barred(self._candidates[problem])
+            return problem in self._needs or not self._entrants.has_any(problem)
         comparison = self._comparisons[problem]
         return self._winner(comparison) is None and comparison.candidates != [self._fallback(problem).name]
 
     def _decide(self, problem: Problem, effort: Effort, most_kernels: int | None = None) -> None:
-        self._await_kernels(problem)
-        candidates = self._journal.not_barred(self._candidates[problem])
+        candidates = self._entrants.ready_for(problem)
         kernels = candidates[:most_kernels] or [self._fallback(problem)]
         comparison = self._journal.compare(problem, kernels, effort, solutions=self._solutions[problem])
         self._solutions[problem] = [each.solution for each in comparison.solutions]
         # Those that declined, or gave no real time, would do the same again.
         verified = [row.kernel for row in self._verified(comparison)]
-        self._candidates[problem] = [*verified, *candidates[len(kernels) :]]
+        self._entrants.narrow(problem, [*verified, *candidates[len(kernels) :]])
         leader, incumbent = self._winner(comparison), self._incumbents.get(problem)
         if leader and incumbent and incumbent.kernel in verified and leader.kernel != incumbent.kernel:
             # Among many challengers on many problems, some lead by luck. Luck does not repeat on fresh samples.

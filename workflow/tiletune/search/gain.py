@@ -15,7 +15,8 @@ _MOST_GAIN = 0.9
 _LAG_THAT_HALVES = 0.05  # a pool's claims
 
 _LEAST_TRIED = 32  # before a problem can count as finished
-_WORTH_GOING_ON = 0.01  # of the time of all problems, saved by the later half of their results
+# Of the time of all problems, saved by the later half of their results. As many again bring about two thirds of that.
+_WORTH_GOING_ON = 0.015
 _WORTH_GOING_ON_FOR_ONE = 0.1  # of one problem's time, saved by the last quarter of its results
 
 
