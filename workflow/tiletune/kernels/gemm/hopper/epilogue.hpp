@@ -55,7 +55,14 @@ public:
             const bool owns_tile = params_.fixup.reduce(blockIdx.x, item, strip_of, [] { sync_consumers(); });
             if (!owns_tile) return;
         }
-        store_strips_from<0>(item, acc);
+        const auto& destination = params_.destination.of(item);
+        const int top = K::tile_top(item) + first_row_ + warp_ % 4 * 16, left = K::tile_left(item);
+        if constexpr (K::may_use_tma_store)
+            if (params_.uses_tma_store()) return store_with_tma<0>(item, destination.output, top, left, acc);
+        if constexpr (K::split_k && !K::swap)
+            store_pairs(destination, item.slice, top, left, acc);
+        else
+            store_staged<K::swap, K::warp_buffer_bytes>(buffer_, destination, item.slice, top, left, acc);
     }
 
     // Waits until TMA has read the warp's buffer.
@@ -72,26 +79,13 @@ private:
     }
 
     // The compiler does not always unroll a loop here, and then moves the accumulators to local memory.
-    template <int Strip>
-    TILETUNE_DEVICE void store_strips_from(const WorkItem& item, typename K::Accumulators& acc) {
-        store_strip(item, first_row_ + Strip * 64 + warp_ % 4 * 16, acc[Strip]);
-        if constexpr (Strip + 1 < K::strips) store_strips_from<Strip + 1>(item, acc);
-    }
-
-    // `row` is the strip's first row within the tile.
-    TILETUNE_DEVICE void store_strip(const WorkItem& item, int row, float (&acc)[K::tile_n / 2]) {
-        const auto& destination = params_.destination.of(item);
-        const int top = K::tile_top(item) + row, left = K::tile_left(item);
-        [[maybe_unused]] const int batch = Problem::batched ? item.batch : 0;
+    template <int Strip, class Output>
+    TILETUNE_DEVICE void store_with_tma(const WorkItem& item, const Output& output, int top, int left,
+                                        typename K::Accumulators& acc) {
         if (Problem::grouped && !K::swap && top >= item.end_row) return;
-        if constexpr (K::may_use_tma_store)
-            if (params_.uses_tma_store())
-                return tma_store_.template store<Problem::grouped>(params_.d_map, destination.output, batch, top, left,
-                                                                   acc);
-        if constexpr (K::split_k && !K::swap)
-            store_pairs<K::tile_n>(destination, item.slice, top, left, acc);
-        else
-            store_staged<K::tile_n, K::swap, K::warp_buffer_bytes>(buffer_, destination, item.slice, top, left, acc);
+        const int batch = Problem::batched ? item.batch : 0;
+        tma_store_.template store<Problem::grouped>(params_.d_map, output, batch, top, left, acc[Strip]);
+        if constexpr (Strip + 1 < K::strips) store_with_tma<Strip + 1>(item, output, top + strip_pitch, left, acc);
     }
 
     const Params<K>& params_;

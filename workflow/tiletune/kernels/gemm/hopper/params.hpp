@@ -8,9 +8,10 @@
 namespace tiletune::gemm::hopper {
 
 // If memory bounds the product, a few tiles that read the same lines keep in step. L2 need not keep those for long.
-template <class Problem>
-bool is_streamed(const Problem& p, int readers) {
-    constexpr int most_readers = 4, most_multiply_adds = 128;  // for each element of A and B
+// Stream-K's blocks start at different k, so each would fetch those lines from memory again.
+template <class K>
+bool is_streamed(const typename K::Problem& p, int readers) {
+    constexpr int most_readers = K::stream_k ? 1 : 4, most_multiply_adds = 128;  // for each element of A and B
     return p.batch == 1 && readers <= most_readers && double(p.m) * p.n <= most_multiply_adds * double(p.m + p.n);
 }
 
@@ -33,8 +34,8 @@ struct Params {
 
     Params(const typename K::Problem& p, Scratch& scratch)
         : scheduler(p),
-          streams_left(is_streamed(p, scheduler.tiles.columns)),
-          streams_right(is_streamed(p, scheduler.tiles.rows)),
+          streams_left(is_streamed<K>(p, scheduler.tiles.columns)),
+          streams_right(is_streamed<K>(p, scheduler.tiles.rows)),
           destination(p, scheduler.slices, scratch),
           fixup(K::stream_k ? K::max_blocks : 0, scratch),
           scales(p.scales),

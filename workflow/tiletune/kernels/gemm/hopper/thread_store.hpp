@@ -1,4 +1,4 @@
-// Stores a strip with ordinary store instructions, in the cases that TMA cannot handle.
+// Stores a warp's strips with ordinary store instructions, in the cases that TMA cannot handle.
 #pragma once
 
 #include "gemm/hopper/strip.hpp"
@@ -6,13 +6,15 @@
 namespace tiletune::gemm::hopper {
 
 // For split-K's partial results. They are fp32, so stores directly from registers fill whole 32-byte sectors.
-template <int Width, class Destination>
+template <class Destination, int Strips, int Length>
 TILETUNE_DEVICE void store_pairs(const Destination& destination, int slice, int top, int left,
-                                 const float (&acc)[Width / 2]) {
+                                 const float (&acc)[Strips][Length]) {
 #pragma unroll
-    for (int index = 0; index < Width / 2; index += 2)
-        destination.store(slice, top + strip_row(index), left + strip_column(index),
-                          Pack<float, 2>{{acc[index], acc[index + 1]}});
+    for (int strip = 0; strip < Strips; ++strip)
+#pragma unroll
+        for (int index = 0; index < Length; index += 2)
+            destination.store(slice, top + strip * strip_pitch + strip_row(index), left + strip_column(index),
+                              Pack<float, 2>{{acc[strip][index], acc[strip][index + 1]}});
 }
 
 // Up to `Span` columns of a strip, in the warp's buffer.
@@ -52,25 +54,29 @@ struct StagedSpan {
     }
 };
 
-// For any D. The strip passes through the warp's buffer in spans, so that the stores are coalesced.
-template <int Width, bool Swapped, int BufferBytes, class Destination>
+// For any D. The strips pass through the warp's buffer in spans, so that the stores are coalesced.
+template <bool Swapped, int BufferBytes, class Destination, int Strips, int Length>
 TILETUNE_DEVICE void store_staged(unsigned char* buffer, const Destination& destination, int slice, int top, int left,
-                                  const float (&acc)[Width / 2]) {
-    constexpr int span = min(Width > 16 ? 32 : 16, BufferBytes / 128), rest = Width % span;
+                                  const float (&acc)[Strips][Length]) {
+    constexpr int width = 2 * Length, span = min(width > 16 ? 32 : 16, BufferBytes / 128);
+    constexpr unsigned spans = (width + span - 1) / span, last_first = (spans - 1) * span;
     using Span = StagedSpan<span, Swapped>;
     float* staged = reinterpret_cast<float*>(buffer);
     // Unrolled, this loop would be a third of the kernel's code. Only the choice of registers must be.
 #pragma unroll 1
-    for (int first = 0; first < Width; first += span) {
-        const bool is_short = rest > 0 && first == Width - rest;
+    for (unsigned turn = 0; turn < Strips * spans; ++turn) {
         __syncwarp();
 #pragma unroll
-        for (int from = 0; from < Width - rest; from += span)
-            if (from == first) Span::template write<span>(staged, acc + from / 2);
-        if constexpr (rest > 0)
-            if (is_short) Span::template write<rest>(staged, acc + (Width - rest) / 2);
+        for (int strip = 0; strip < Strips; ++strip) {
+#pragma unroll
+            for (int index = 0; index < int(spans) - 1; ++index)
+                if (turn == strip * spans + index) Span::template write<span>(staged, acc[strip] + index * span / 2);
+            if (turn == (strip + 1) * spans - 1)
+                Span::template write<width - last_first>(staged, acc[strip] + last_first / 2);
+        }
         __syncwarp();
-        Span::store(staged, is_short ? rest : span, destination, slice, top, left + first);
+        const unsigned first = turn % spans * span, columns = first == last_first ? width - last_first : span;
+        Span::store(staged, columns, destination, slice, top + turn / spans * strip_pitch, left + first);
     }
 }
 
