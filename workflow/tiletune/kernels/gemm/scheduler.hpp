@@ -1,8 +1,10 @@
 // Tile schedulers, which assign a GEMM's work items to workers. A worker is a workgroup or a cluster.
-// A scheduler is constructed on the host, and provides:
-//   fits_32_bits(problem)      whether its index arithmetic cannot overflow
-//   plan_workers(max_workers)  how many workers to launch
-//   items_of(worker, workers)  on the device, an iterator whose next(item) gives that worker's work items
+// A scheduler is constructed on the host, from a problem and a partition, and provides:
+//   fits_32_bits(problem, partition)      whether its index arithmetic cannot overflow
+//   plan_workers(partition, max_workers)  how many workers to launch
+//   items_of(worker, workers)             on the device, an iterator whose next(item) gives that worker's work items
+//
+// Its type holds only what the device needs of the partition, so the kernels of one compiler call share its code.
 #pragma once
 
 #include "common/types.hpp"
@@ -17,6 +19,17 @@ struct WorkItem {
     int contributors;                          // Stream-K: how many other workers run the tile's later k-iterations
     bool single_tile_row, single_tile_column;  // whether the matrix has only one row or column of tiles
     bool side_by_side;                         // whether its two halves lie in this column of tiles and in the next
+};
+
+// How a kernel divides a problem into work items.
+struct Partition {
+    int height, width, depth;  // of a worker's tile. If `swapped`, its height runs along n and its width along m.
+    int group_m;
+    int max_slices = 1;  // of k, with split-K
+    int peers = 0;       // with Stream-K, about the most workers that share a tile
+    bool swapped = false;
+
+    constexpr int along_m() const { return swapped ? width : height; }
 };
 
 // Division by a number that the host knows, for dividends below 2^31. A block's first load waits for its divisions,
@@ -36,19 +49,28 @@ private:
     unsigned multiplier_, shift_ = 0;
 };
 
-// Numbers a grid's tiles column by column within bands of `GroupM` rows, so that concurrent workgroups share operands
-// in the cache. It does not depend on the tiles' size, so the kernels of one compiler call share its code.
+// The grid of output tiles. It numbers them column by column within bands of `GroupM` rows, so that concurrent
+// workgroups share operands in the cache.
 template <int GroupM>
-struct TileOrder {
+struct TileGrid {
     int rows, columns, k_iters;
     Divisor by_band_tiles, by_last_height;
 
-    TileOrder(int rows, int columns, int k_iters)
-        : rows(rows),
-          columns(columns),
-          k_iters(k_iters),
+    template <class Problem>
+    TileGrid(const Problem& p, const Partition& partition)
+        : rows(int(rows_of(p, partition))),
+          columns(int(columns_of(p, partition))),
+          k_iters(int(ceil_div(p.k, partition.depth))),
           by_band_tiles(GroupM * unsigned(columns)),
           by_last_height(rows % GroupM) {}
+
+    template <class Problem>
+    static bool fits_32_bits(const Problem& p, const Partition& partition, int per_tile, int per_k_iter) {
+        constexpr double limit = 1 << 30;
+        const double tiles = double(rows_of(p, partition) + GroupM) * double(columns_of(p, partition));
+        return tiles * double(p.batch) * per_tile <= limit &&
+               double(ceil_div(p.k, partition.depth)) * per_k_iter <= limit;
+    }
 
     TILETUNE_HOST_DEVICE int count() const { return rows * columns; }
 
@@ -68,25 +90,16 @@ struct TileOrder {
         item.single_tile_column = columns == 1;
         return item;
     }
-};
 
-// The grid of output tiles. If `Swapped`, Height runs along n and Width along m.
-template <int Height, int Width, int Depth, int GroupM, bool Swapped = false>
-struct TileGrid : TileOrder<GroupM> {
-    static constexpr int along_m = Swapped ? Width : Height;
-    static constexpr bool swapped = Swapped;
+private:
+    template <class Problem>
+    static int64_t rows_of(const Problem& p, const Partition& partition) {
+        return ceil_div(partition.swapped ? p.n : p.m, partition.height);
+    }
 
     template <class Problem>
-    explicit TileGrid(const Problem& p)
-        : TileOrder<GroupM>(int(ceil_div(Swapped ? p.n : p.m, Height)), int(ceil_div(Swapped ? p.m : p.n, Width)),
-                            int(ceil_div(p.k, Depth))) {}
-
-    template <class Problem>
-    static bool fits_32_bits(const Problem& p, int per_tile, int per_k_iter) {
-        constexpr double limit = 1 << 30;
-        const double rows = double(ceil_div(Swapped ? p.n : p.m, Height) + GroupM);
-        return rows * double(ceil_div(Swapped ? p.m : p.n, Width)) * double(p.batch) * per_tile <= limit &&
-               double(ceil_div(p.k, Depth)) * per_k_iter <= limit;
+    static int64_t columns_of(const Problem& p, const Partition& partition) {
+        return ceil_div(partition.swapped ? p.m : p.n, partition.width);
     }
 };
 
@@ -108,23 +121,25 @@ private:
 };
 
 // One work item for each tile and each split-K slice, or for each tile and each matrix of a batch.
-template <class Grid, int MaxSlices, bool Batched>
+template <class Grid, bool Sliced, bool Batched>
 struct TileScheduler {
-    static_assert(MaxSlices == 1 || !Batched);
+    static_assert(!(Sliced && Batched));
 
     Grid tiles;
     int slices, item_count;
 
     template <class Problem>
-    explicit TileScheduler(const Problem& p)
-        : tiles(p), slices(min(MaxSlices, tiles.k_iters)), item_count(tiles.count() * slices * int(p.batch)) {}
+    TileScheduler(const Problem& p, const Partition& partition)
+        : tiles(p, partition),
+          slices(min(partition.max_slices, tiles.k_iters)),
+          item_count(tiles.count() * slices * int(p.batch)) {}
 
     template <class Problem>
-    static bool fits_32_bits(const Problem& p) {
-        return Grid::fits_32_bits(p, MaxSlices, MaxSlices);
+    static bool fits_32_bits(const Problem& p, const Partition& partition) {
+        return Grid::fits_32_bits(p, partition, partition.max_slices, partition.max_slices);
     }
 
-    int plan_workers(int max_workers) const { return min(item_count, max_workers); }
+    int plan_workers(const Partition&, int max_workers) const { return min(item_count, max_workers); }
 
     struct Iterator {
         const TileScheduler& scheduler;
@@ -141,10 +156,10 @@ struct TileScheduler {
     TILETUNE_DEVICE Iterator items_of(unsigned worker, unsigned workers) const { return {*this, worker, workers}; }
 
     TILETUNE_DEVICE WorkItem item_at(unsigned index) const {
-        const unsigned layer = MaxSlices == 1 && !Batched ? 0 : index / tiles.count();
+        const unsigned layer = Sliced || Batched ? index / tiles.count() : 0;
         WorkItem item = tiles.whole(index - layer * tiles.count());
         if constexpr (Batched) item.batch = layer;
-        if constexpr (MaxSlices > 1) {
+        if constexpr (Sliced) {
             item.slice = layer;
             item.first_k_iter = tiles.k_iters * layer / slices;
             item.k_iters = tiles.k_iters * (layer + 1) / slices - item.first_k_iter;
@@ -157,9 +172,9 @@ struct TileScheduler {
 //
 // With `TurnsHalves`, a tile has an upper and a lower half. If a group's last rows need only the upper one, the halves
 // go side by side there, and so cover two columns at once.
-template <class Grid, bool TurnsHalves = false>
+template <class Grid, int AlongM, bool Swapped, bool TurnsHalves>
 struct GroupedScheduler {
-    static_assert(!TurnsHalves || !Grid::swapped);
+    static_assert(!TurnsHalves || !Swapped);
     static constexpr int slices = 1;
 
     Grid tiles;
@@ -167,18 +182,19 @@ struct GroupedScheduler {
     int groups, rows;
 
     template <class Problem>
-    explicit GroupedScheduler(const Problem& p) : tiles(p), ends(p.ends), groups(int(p.batch)), rows(int(p.m)) {}
+    GroupedScheduler(const Problem& p, const Partition& partition)
+        : tiles(p, partition), ends(p.ends), groups(int(p.batch)), rows(int(p.m)) {}
 
     template <class Problem>
-    static bool fits_32_bits(const Problem& p) {
+    static bool fits_32_bits(const Problem& p, const Partition& partition) {
         Problem at_worst = p;
-        at_worst.m += p.batch * Grid::along_m;
+        at_worst.m += p.batch * AlongM;
         at_worst.batch = 1;
-        return p.batch <= 1 << 20 && Grid::fits_32_bits(at_worst, 1, 1);
+        return p.batch <= 1 << 20 && Grid::fits_32_bits(at_worst, partition, 1, 1);
     }
 
-    int plan_workers(int max_workers) const {
-        return min(tiles.count() + (min(groups, rows) - 1) * (Grid::swapped ? tiles.rows : tiles.columns), max_workers);
+    int plan_workers(const Partition&, int max_workers) const {
+        return min(tiles.count() + (min(groups, rows) - 1) * (Swapped ? tiles.rows : tiles.columns), max_workers);
     }
 
     struct Iterator {
@@ -187,7 +203,7 @@ struct GroupedScheduler {
         Grid tiles;
         int group = -1, first_row = 0, end_row = 0;
 
-        TILETUNE_DEVICE int& along_m() { return Grid::swapped ? tiles.columns : tiles.rows; }
+        TILETUNE_DEVICE int& along_m() { return Swapped ? tiles.columns : tiles.rows; }
 
         TILETUNE_DEVICE bool next(WorkItem& item) {
             while (index >= tiles.count() + turned_items()) {
@@ -196,8 +212,8 @@ struct GroupedScheduler {
                 first_row = end_row;
                 // Clamped, so that decreasing or too large ends cannot cause an out-of-bounds access.
                 end_row = min(max(scheduler.ends[group], first_row), scheduler.rows);
-                constexpr int turned_rows = TurnsHalves ? Grid::along_m / 2 : 0;
-                along_m() = unsigned(end_row - first_row - turned_rows + Grid::along_m - 1) / Grid::along_m;
+                constexpr int turned_rows = TurnsHalves ? AlongM / 2 : 0;
+                along_m() = unsigned(end_row - first_row - turned_rows + AlongM - 1) / AlongM;
             }
             item = TurnsHalves && index >= tiles.count() ? turned_item() : tiles.template whole<true>(index);
             item.batch = group;
@@ -209,7 +225,7 @@ struct GroupedScheduler {
 
         // They follow the group's whole tiles.
         TILETUNE_DEVICE int turned_items() const {
-            return TurnsHalves && end_row - first_row > tiles.rows * Grid::along_m ? (tiles.columns + 1) / 2 : 0;
+            return TurnsHalves && end_row - first_row > tiles.rows * AlongM ? (tiles.columns + 1) / 2 : 0;
         }
 
         TILETUNE_DEVICE WorkItem turned_item() const {

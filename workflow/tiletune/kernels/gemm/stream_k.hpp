@@ -10,8 +10,8 @@ namespace tiletune::gemm {
 
 // Only the tiles of an incomplete last wave are split. The others stay whole, which keeps the workers at the same k, so
 // that they share operands in the cache. The owner must read every contributor's accumulators, so a tile has at most
-// about `MaxWorkersPerTile` workers.
-template <class Grid, int MaxWorkersPerTile>
+// about as many workers as the partition has peers.
+template <class Grid>
 struct StreamKScheduler {
     static constexpr int slices = 1;
 
@@ -19,16 +19,16 @@ struct StreamKScheduler {
     int split_tiles = 0, split_workers = 1, quota = 0, extra = 0;  // `extra` workers run quota + 1 k-iterations
 
     template <class Problem>
-    explicit StreamKScheduler(const Problem& p) : tiles(p) {}
+    StreamKScheduler(const Problem& p, const Partition& partition) : tiles(p, partition) {}
 
     template <class Problem>
-    static bool fits_32_bits(const Problem& p) {
-        return Grid::fits_32_bits(p, MaxWorkersPerTile, 1 << 13);
+    static bool fits_32_bits(const Problem& p, const Partition& partition) {
+        return Grid::fits_32_bits(p, partition, partition.peers, 1 << 13);
     }
 
-    int plan_workers(int max_workers) {
+    int plan_workers(const Partition& partition, int max_workers) {
         split_tiles = tiles.count() % max_workers;
-        split_workers = max(1, min(max_workers, split_tiles * min(MaxWorkersPerTile, tiles.k_iters)));
+        split_workers = max(1, min(max_workers, split_tiles * min(partition.peers, tiles.k_iters)));
         quota = split_tiles * tiles.k_iters / split_workers;
         extra = split_tiles * tiles.k_iters % split_workers;
         return tiles.count() < max_workers ? split_workers : max_workers;
@@ -72,11 +72,19 @@ private:
     }
 };
 
-template <class Problem, class Grid, int MaxSlices, int MaxWorkersPerTile, bool TurnsHalves = false>
-using SchedulerFor =
-    std::conditional_t<Problem::grouped, GroupedScheduler<Grid, TurnsHalves>,
-                       std::conditional_t<(MaxWorkersPerTile > 0), StreamKScheduler<Grid, MaxWorkersPerTile>,
-                                          TileScheduler<Grid, MaxSlices, Problem::batched>>>;
+template <class Problem, const Partition& P, bool TurnsHalves = false, class Grid = TileGrid<P.group_m>>
+using SchedulerFor = std::conditional_t<Problem::grouped, GroupedScheduler<Grid, P.along_m(), P.swapped, TurnsHalves>,
+                                        std::conditional_t<(P.peers > 0), StreamKScheduler<Grid>,
+                                                           TileScheduler<Grid, (P.max_slices > 1), Problem::batched>>>;
+
+// The fix-up's part of the workspace: a flag and a slot for each block.
+struct FixupMemory {
+    unsigned* flags;
+    unsigned char* slots;
+
+    FixupMemory(int64_t bytes_of_slots, Scratch& scratch)
+        : flags(scratch.counters()), slots(scratch.take<unsigned char>(bytes_of_slots)) {}
+};
 
 // The Stream-K fix-up, which passes partial accumulators between blocks through the workspace. Only a block's first
 // work item can be a contribution, so each block needs one slot.
@@ -84,8 +92,10 @@ using SchedulerFor =
 template <int Threads, int Parts, int Length, int Cluster = 1, class Sum = float>
 class StreamKFixup {
 public:
-    StreamKFixup(int blocks, Scratch& scratch)
-        : flags_(scratch.counters()), partials_(scratch.take<Sums>(int64_t(blocks) * vectors * Threads)) {}
+    static constexpr int64_t slot_bytes = Threads * Parts * Length * sizeof(Sum);
+
+    TILETUNE_HOST_DEVICE explicit StreamKFixup(const FixupMemory& memory)
+        : flags_(memory.flags), partials_(reinterpret_cast<Sums*>(memory.slots)) {}
 
     // Numbers the blocks in the order in which they start, which HIP leaves open. The last one resets the count. All of
     // a block's threads call this before they use shared memory.

@@ -33,7 +33,8 @@ public:
           buffer_(K::store_buffer(warp)),
           tma_store_(buffer_, warp) {
         // This also brings alpha and beta into the constant cache, which the first store would wait for.
-        if (threadIdx.x == 0 && params.uses_tma_store()) ptx::prefetch_tensor_map(params.d_map);
+        if constexpr (K::may_use_tma_store)
+            if (threadIdx.x == 0 && params.suits_tma_store(K::swap)) ptx::prefetch_tensor_map(params.d_map);
     }
 
     TILETUNE_DEVICE void prefetch(const WorkItem& item) const {
@@ -52,13 +53,14 @@ public:
         }
         if constexpr (K::stream_k) {
             const auto strip_of = [&](int strip) -> auto& { return acc[strip]; };
-            const bool owns_tile = params_.fixup.reduce(blockIdx.x, item, strip_of, [] { sync_consumers(); });
+            const typename K::StreamKFixup fixup(params_.fixup);
+            const bool owns_tile = fixup.reduce(blockIdx.x, item, strip_of, [] { sync_consumers(); });
             if (!owns_tile) return;
         }
         const auto& destination = params_.destination.of(item);
         const int top = K::tile_top(item) + first_row_ + warp_ % 4 * 16, left = K::tile_left(item);
         if constexpr (K::may_use_tma_store)
-            if (params_.uses_tma_store()) return store_with_tma<0>(item, destination.output, top, left, acc);
+            if (params_.suits_tma_store(K::swap)) return store_with_tma<0>(item, destination.output, top, left, acc);
         if constexpr (K::split_k && !K::swap)
             store_pairs(destination, item.slice, top, left, acc);
         else

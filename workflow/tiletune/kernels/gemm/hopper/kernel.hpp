@@ -36,20 +36,20 @@ TILETUNE_DEVICE void produce(const Params<K>& params, typename K::Pipeline pipel
     // ends from global memory.
     SetUp<K>::begin_in_producer();
     if constexpr (K::Problem::grouped) platform::pdl_wait();
-    auto items = params.work_items();
+    auto items = K::work_items(params.scheduler);
     WorkItem item;
     typename K::Left::Share left;
     typename K::Right::Share right;
     const auto next_item = [&] {
         if (!items.next(item)) return false;
-        left = params.left.share(params.left_maps, K::tile_top(item), K::Cluster::rank_n());
-        right = params.right.share(params.right_maps, K::tile_left(item), K::Cluster::rank_m());
+        left = K::Left::share(params.left, params.left_maps, K::tile_top(item), K::Cluster::rank_n());
+        right = K::Right::share(params.right, params.right_maps, K::tile_left(item), K::Cluster::rank_m());
         return true;
     };
     bool has_item = next_item();
     SetUp<K>::end_in_producer();
     if constexpr (K::has_scale_warp)
-        if (warp == K::consumer_warps + 1) return produce_scales(params, pipeline);
+        if (warp == K::consumer_warps + 1) return produce_scales<K>(params, pipeline);
     if (warp != K::consumer_warps || !ptx::elect_one()) return;
     platform::pdl_wait();
 
@@ -63,7 +63,7 @@ TILETUNE_DEVICE void produce(const Params<K>& params, typename K::Pipeline pipel
                                                            barrier, item.single_tile_column || params.streams_left);
             if constexpr (K::turns_pairs)
                 if (item.side_by_side) {
-                    load_unshared_right(params, right.first, stage + K::Left::bytes, item.batch, k, barrier);
+                    load_unshared_right<K>(params, right.first, stage + K::Left::bytes, item.batch, k, barrier);
                     continue;
                 }
             K::Right::template load<K::Cluster::multicasts>(right, stage + K::Left::bytes,
@@ -84,7 +84,7 @@ TILETUNE_DEVICE void consume(const Params<K>& params, typename K::Pipeline pipel
     PingPong<K::pingpong> pingpong(warp_group);
     platform::pdl_wait();
 
-    auto items = params.work_items();
+    auto items = K::work_items(params.scheduler);
     for (WorkItem item; items.next(item); pingpong.next_item()) {
         if constexpr (K::pingpong)
             if (pingpong.is_other_groups_item()) {
@@ -125,10 +125,10 @@ __global__ void __launch_bounds__(K::threads, K::blocks_per_cu) kernel(const __g
     if (warp < K::consumer_warps) {
         SetUp<K>::run_in_consumer(params, pipeline, warp);
         if constexpr (K::reallocates_registers) ptx::setmaxnreg_inc<K::consumer_registers>();
-        consume(params, pipeline, warp);
+        consume<K>(params, pipeline, warp);
     } else {
         if constexpr (K::reallocates_registers) ptx::setmaxnreg_dec<K::producer_registers>();
-        produce(params, pipeline, warp);
+        produce<K>(params, pipeline, warp);
         __syncwarp();
         if constexpr (K::cluster_split_k) K::ClusterSplitK::await_main_loops();
     }

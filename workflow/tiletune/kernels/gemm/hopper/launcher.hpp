@@ -13,63 +13,92 @@ bool is_mappable(const Matrix& matrix) {
     return max(matrix.lines, matrix.length) < max_size && max(matrix.pitch, matrix.batch_stride) < max_stride;
 }
 
-// How many of a kernel's clusters the device holds at once, or zero if the driver fails. `shape` is that of one
-// cluster.
-inline int resident_clusters(const void* kernel, const LaunchShape& shape, int blocks_per_cu,
-                             platform::PerDevice& known) {
-    return known.once([&] {
-        int count = platform::compute_units() * blocks_per_cu;
-        const platform::LaunchConfig config(shape, nullptr);
-        return shape.cluster == 1 || cudaOccupancyMaxActiveClusters(&count, kernel, &config) == cudaSuccess ? count : 0;
-    });
-}
+// What the driver has answered for one kernel.
+struct KernelFacts {
+    platform::PerDevice shared_bytes, resident_clusters;
+};
 
+// One call of any kernel that takes these parameters.
+template <class Problem, class Params>
+class Plan : public Launcher {
+public:
+    using Kernel = void (*)(Params);
+
+    static bool fits(const tiletune_args& args, const Geometry& geometry) {
+        const Problem p(args);
+        return Problem::fits(args) && is_mappable(p.a) && is_mappable(addressable(p.b)) && is_mappable(p.d) &&
+               ceil_div(p.k, geometry.partition.depth) >= geometry.cluster_k &&
+               decltype(Params::scheduler)::fits_32_bits(p, geometry.partition);
+    }
+
+    static bool has_data(const tiletune_args& args) { return Problem(args).has_data(); }
+
+    Plan(const Problem& p, Kernel kernel, const Geometry& geometry, Scratch& scratch)
+        : params_(p, geometry, scratch),
+          a_(p.a, scratch),
+          b_(addressable(p.b), scratch),
+          kernel_(kernel),
+          geometry_(&geometry) {}
+
+    bool prepare(KernelFacts& facts) {
+        const void* address = reinterpret_cast<const void*>(kernel_);
+        if (platform::request_shared_memory(address, facts.shared_bytes) < geometry_->shared_bytes) return false;
+        const int resident = facts.resident_clusters.once([&] { return resident_clusters(address); });
+        const int workers = min(resident, geometry_->max_blocks / geometry_->cluster_size);
+        if (workers == 0) return false;
+        auto& scheduler = params_.scheduler;
+        const bool is_persistent = geometry_->cluster_k == 1;
+        clusters_ = is_persistent ? scheduler.plan_workers(geometry_->partition, workers) : scheduler.tiles.count();
+        return params_.encode_tensor_maps(a_.aligned, b_.aligned, *geometry_);
+    }
+
+    bool launch(hipStream_t stream) const {
+        return a_.launch(stream) && b_.launch(stream) && platform::launch(kernel_, shape(clusters_), stream, params_) &&
+               params_.destination.finish(stream);
+    }
+
+private:
+    LaunchShape shape(int clusters) const {
+        const int cluster = geometry_->cluster_size;
+        return {dim3(clusters * cluster), geometry_->threads, geometry_->shared_bytes, cluster};
+    }
+
+    // How many of the kernel's clusters the device holds at once, or zero if the driver fails.
+    int resident_clusters(const void* kernel) const {
+        int count = platform::compute_units() * geometry_->blocks_per_cu;
+        if (geometry_->cluster_size == 1) return count;
+        const platform::LaunchConfig config(shape(1), nullptr);
+        return cudaOccupancyMaxActiveClusters(&count, kernel, &config) == cudaSuccess ? count : 0;
+    }
+
+    Params params_;
+    Repacked<typename Problem::A> a_;
+    Repacked<decltype(addressable(std::declval<typename Problem::B>()))> b_;
+    Kernel kernel_;
+    const Geometry* geometry_;
+    int clusters_ = 0;
+};
+
+// All that is compiled for each instance on the host.
 template <class Config>
-class Gemm : public Launcher {
+class Gemm : public Plan<typename Config::Problem, Params<Traits<Config>>> {
     using Problem = typename Config::Problem;
     using K = Traits<Config>;
+    using Base = Plan<Problem, Params<K>>;
 
 public:
     static constexpr int threads = K::threads, shared_bytes = K::shared_bytes;
 
     static bool supports(const tiletune_args& args) {
-        const Problem p(args);
-        return Problem::fits(args) && is_mappable(p.a) && is_mappable(addressable(p.b)) && is_mappable(p.d) &&
-               ceil_div(p.k, K::tile_k) >= Config::cluster_k && K::Scheduler::fits_32_bits(p) &&
-               workspace_within_limit<Gemm>(args);
+        return Base::fits(args, geometry_of<K>) && workspace_within_limit<Gemm>(args);
     }
 
-    static bool has_data(const tiletune_args& args) { return Problem(args).has_data(); }
-
-    Gemm(const tiletune_args& args, Scratch& scratch) : Gemm(Problem(args), scratch) {}
+    Gemm(const tiletune_args& args, Scratch& scratch) : Base(Problem(args), kernel<K>, geometry_of<K>, scratch) {}
 
     bool prepare() {
-        if (!platform::allow_shared_memory<kernel<K>>(K::shared_bytes)) return false;
-        static thread_local platform::PerDevice known;
-        const void* address = reinterpret_cast<const void*>(kernel<K>);
-        const int resident =
-            min(resident_clusters(address, shape(1), K::blocks_per_cu, known), K::max_blocks / K::Cluster::size);
-        if (resident == 0) return false;
-        clusters_ = K::cluster_split_k ? params_.scheduler.tiles.count() : params_.scheduler.plan_workers(resident);
-        return params_.encode_tensor_maps(a_.aligned, b_.aligned);
+        static thread_local KernelFacts facts;
+        return Base::prepare(facts);
     }
-
-    bool launch(hipStream_t stream) const {
-        return a_.launch(stream) && b_.launch(stream) &&
-               platform::launch(kernel<K>, shape(clusters_), stream, params_) && params_.destination.finish(stream);
-    }
-
-private:
-    static LaunchShape shape(int clusters) {
-        return {dim3(clusters * K::Cluster::size), K::threads, K::shared_bytes, K::Cluster::size};
-    }
-
-    Gemm(const Problem& p, Scratch& scratch) : params_(p, scratch), a_(p.a, scratch), b_(addressable(p.b), scratch) {}
-
-    Params<K> params_;
-    Repacked<typename Problem::A> a_;
-    Repacked<typename K::B> b_;
-    int clusters_ = 0;
 };
 
 }  // namespace tiletune::gemm::hopper

@@ -50,7 +50,7 @@ template <class K, class Params>
 TILETUNE_DEVICE void prefetch_streamed_operands(const Params& params) {
     if constexpr (!K::Problem::grouped && !K::Problem::batched) {
         WorkItem item;
-        if (!params.work_items().next(item)) return;
+        if (!K::work_items(params.scheduler).next(item)) return;
         constexpr int64_t left_bytes = K::Left::bytes / K::tile_m, right_bytes = K::Right::bytes / K::tile_n;
         const int start = item.first_k_iter, end = start + item.k_iters;
         if (K::Left::can_prefetch && item.single_tile_column)

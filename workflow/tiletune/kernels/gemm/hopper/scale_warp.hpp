@@ -13,7 +13,7 @@ template <class K>
 TILETUNE_DEVICE void produce_scales(const Params<K>& params, typename K::Pipeline pipeline) {
     using Scales = std::conditional_t<K::block_scaled, BlockScales<K>, WeightScaleStages<K>>;
     platform::pdl_wait();
-    auto items = params.work_items();
+    auto items = K::work_items(params.scheduler);
     for (WorkItem item; items.next(item);) {
         typename Scales::Loader loader(params, item);
 #pragma unroll 1

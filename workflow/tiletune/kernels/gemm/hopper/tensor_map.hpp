@@ -34,6 +34,35 @@ struct OperandMaps {
     CUtensorMap whole, edge;
 };
 
+// What one TMA load copies of an operand.
+struct OperandBox {
+    int length, lines;
+    bool k_major;
+    bool is_whole_depth;  // of a plain k-major tile
+};
+
+// Where an operand ends, along m or n and in its batch.
+struct OperandBounds {
+    int extent, whole_lines, edge_lines, last_batch;
+
+    // Memory is faster with longer reads. So an operand that is `read_once` is fetched a k-iteration ahead if its tile
+    // is only one box deep.
+    template <class Matrix>
+    bool prepare(OperandMaps& maps, const Matrix& matrix, const OperandBox& box, bool read_once) {
+        extent = int(box.k_major ? matrix.lines : matrix.length);
+        whole_lines = box.k_major ? min(box.lines, extent) : box.lines;
+        edge_lines = box.k_major ? extent % whole_lines : 0;
+        last_batch = int(matrix.batches - 1);
+        const bool fetches_ahead = read_once && box.is_whole_depth && matrix.pitch * sizeof(*matrix.data) % 256 == 0;
+        const auto promotion = fetches_ahead ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+        return encode(maps.whole, matrix, box.length, whole_lines, promotion) &&
+               (!edge_lines || encode(maps.edge, matrix, box.length, edge_lines, promotion));
+    }
+
+    // The batch index to load from. It is 0 if the whole batch shares one matrix.
+    TILETUNE_DEVICE int batch_for(int batch) const { return min<unsigned>(batch, last_batch); }
+};
+
 // A tile is a sequence of slabs. A slab is 128 bytes deep in k, and consists of 128-byte lines. Only a tile of 4-bit
 // weights may be shallower, and then has one slab of 64-byte lines. A `Shuffled` operand is stored in the same slabs.
 // `Multicast` blocks of a cluster need the same tile, so each loads a share of the lines and multicasts it.
@@ -46,21 +75,8 @@ struct OperandLoader {
     static constexpr int slab = line_bytes / sizeof(T), slab_bytes = Extent * line_bytes,
                          bytes = depth / slab * slab_bytes;
 
-    int extent, whole_lines, edge_lines, last_batch;
-
-    // Memory is faster with longer reads. So an operand that is `read_once` is fetched a k-iteration ahead if its tile
-    // is only one slab deep.
-    template <class Matrix>
-    bool prepare(OperandMaps& maps, const Matrix& matrix, bool read_once) {
-        extent = int(KMajor ? matrix.lines : matrix.length);
-        whole_lines = KMajor ? min(box_lines, extent) : box_lines;
-        edge_lines = KMajor ? extent % whole_lines : 0;
-        last_batch = int(matrix.batches - 1);
-        const bool fetches_ahead = can_prefetch && read_once && depth == slab && matrix.pitch * sizeof(T) % 256 == 0;
-        const auto promotion = fetches_ahead ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
-        return encode(maps.whole, matrix, slab, whole_lines, promotion) &&
-               (!edge_lines || encode(maps.edge, matrix, slab, edge_lines, promotion));
-    }
+    static constexpr int box_lines = (KMajor ? Extent : 64) / Multicast;
+    static constexpr OperandBox box_shape = {slab, box_lines, KMajor, can_prefetch&& depth == slab};
 
     // What one block loads of the tiles that start at line `first`.
     struct Share {
@@ -69,13 +85,13 @@ struct OperandLoader {
         int bytes;  // that each block receives, including other blocks' multicasts
     };
 
-    TILETUNE_DEVICE Share share(const OperandMaps& maps, int first, int rank) const {
-        const int inside = extent - first, skipped = rank * box_lines;
+    static TILETUNE_DEVICE Share share(const OperandBounds& bounds, const OperandMaps& maps, int first, int rank) {
+        const int inside = bounds.extent - first, skipped = rank * box_lines;
         int lines = KMajor ? 0 : min(Extent, (max(inside, 0) + 63) / 64 * 64);
 #pragma unroll
-        for (int box = 0; KMajor && box < Extent; box += box_lines)
-            lines += inside <= box ? 0 : inside - box <= edge_lines ? edge_lines : whole_lines;
-        const bool at_edge = KMajor && inside - skipped <= edge_lines;
+        for (int line = 0; KMajor && line < Extent; line += box_lines)
+            lines += inside <= line ? 0 : inside - line <= bounds.edge_lines ? bounds.edge_lines : bounds.whole_lines;
+        const bool at_edge = KMajor && inside - skipped <= bounds.edge_lines;
         return {at_edge ? &maps.edge : &maps.whole, first, skipped, inside, bytes / Extent * lines};
     }
 
@@ -104,9 +120,6 @@ struct OperandLoader {
         }
     }
 
-    // The batch index to load from. It is 0 if the whole batch shares one matrix.
-    TILETUNE_DEVICE int batch_for(int batch) const { return min<unsigned>(batch, last_batch); }
-
     // What to add to a tile's wgmma descriptor to reach `index`, a multiple of 64, and `k`.
     static TILETUNE_DEVICE constexpr int descriptor_offset(int index, int k) {
         return (k / slab * slab_bytes + index * 128 + k % slab * (KMajor ? int(sizeof(T)) : 128)) >> 4;
@@ -117,9 +130,6 @@ struct OperandLoader {
         const uint32_t swizzle = line * line_bytes / 128 % (line_bytes / 16) * 16;
         return byte / line_bytes * slab_bytes + line * line_bytes + (byte % line_bytes ^ swizzle);
     }
-
-private:
-    static constexpr int box_lines = (KMajor ? Extent : 64) / Multicast;
 };
 
 }  // namespace tiletune::gemm::hopper

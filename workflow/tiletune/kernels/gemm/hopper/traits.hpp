@@ -17,7 +17,6 @@ template <class Config>
 struct Traits {
     using Problem = typename Config::Problem;
     using T = typename Problem::In;
-    using B = decltype(addressable(std::declval<typename Problem::B>()));
 
     static constexpr int tile_m = Config::tile_m, tile_n = Config::tile_n, tile_k = Config::tile_k;
     static constexpr int blocks_per_cu = Config::blocks_per_cu, max_blocks = Config::units * blocks_per_cu;
@@ -57,8 +56,14 @@ struct Traits {
     using Right = OperandLoader<std::conditional_t<swap, T, typename Problem::Weight>, tile_n, tile_k,
                                 Swap::for_right(Problem::a_k_major, Problem::b_k_major), Config::cluster_m,
                                 Swap::for_right(false, Problem::shuffled)>;
-    using Grid = TileGrid<tile_m * Config::cluster_m, tile_n * Config::cluster_n, tile_k, Config::group_m, swap>;
-    using Scheduler = SchedulerFor<Problem, Grid, Config::split_k * Config::cluster_k, Config::peers, turns_pairs>;
+    static constexpr Partition partition = {tile_m * Config::cluster_m,
+                                            tile_n* Config::cluster_n,
+                                            tile_k,
+                                            Config::group_m,
+                                            Config::split_k* Config::cluster_k,
+                                            Config::peers,
+                                            swap};
+    using Scheduler = SchedulerFor<Problem, partition, turns_pairs>;
     using Mainloop = hopper::Mainloop<Left, Right, strips, tile_n, tile_k>;
     using StreamKFixup = gemm::StreamKFixup<consumer_threads, strips, tile_n / 2, Cluster::size>;
 
@@ -110,6 +115,14 @@ struct Traits {
     }
     static TILETUNE_DEVICE unsigned char* scales_of_stage(int stage) {
         return platform::shared_memory() + stages * stage_bytes + buffer_bytes + stage * scale_bytes;
+    }
+
+    // An iterator over this block's work items. The producer and the consumers each run their own copy.
+    static TILETUNE_DEVICE auto work_items(const Scheduler& scheduler) {
+        if constexpr (cluster_split_k)
+            return typename ClusterSplitK::template Iterator<decltype(scheduler.tiles)>{scheduler.tiles};
+        else
+            return scheduler.items_of(blockIdx.x / Cluster::size, gridDim.x / Cluster::size);
     }
 
     // The first row and column of this block's tile. A work item is a whole cluster's.

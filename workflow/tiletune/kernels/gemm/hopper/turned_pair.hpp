@@ -14,7 +14,7 @@ TILETUNE_DEVICE void load_unshared_right(const Params<K>& params, int first_line
                                          uint32_t barrier) {
 #pragma unroll 1
     for (int rank = 0; rank < 2; ++rank)
-        K::Right::template load<true>(params.right.share(params.right_maps, first_line, rank), tile,
+        K::Right::template load<true>(K::Right::share(params.right, params.right_maps, first_line, rank), tile,
                                       params.right.batch_for(batch), k, K::Cluster::only_me(), barrier, false);
 }
 

@@ -21,7 +21,8 @@ template <class Config>
 class Gemm : public Launcher {
     using K = Traits<Config>;
     using Problem = typename Config::Problem;
-    using Scheduler = TileScheduler<TileGrid<K::tile_m, K::tile_n, K::tile_k, 1>, K::split_k, /*Batched=*/false>;
+    static constexpr Partition partition = {K::tile_m, K::tile_n, K::tile_k, /*group_m=*/1, K::split_k};
+    using Scheduler = TileScheduler<TileGrid<partition.group_m>, (K::split_k > 1), /*Batched=*/false>;
 
 public:
     static constexpr int threads = K::threads, shared_bytes = K::shared_bytes;
@@ -30,7 +31,7 @@ public:
         constexpr int counters = TILETUNE_COUNTER_BYTES / sizeof(unsigned);
         const Problem p(args);
         return Problem::fits(args) && p.m <= K::tile_m && has_whole_vectors(p.a) && has_whole_vectors(p.b) &&
-               Scheduler::fits_32_bits(p) && (K::split_k == 1 || ceil_div(p.n, K::tile_n) <= counters) &&
+               Scheduler::fits_32_bits(p, partition) && (K::split_k == 1 || ceil_div(p.n, K::tile_n) <= counters) &&
                workspace_within_limit<Gemm>(args);
     }
 
@@ -56,7 +57,7 @@ public:
 
 private:
     Gemm(const Problem& p, Scratch& scratch)
-        : a_(p.a), b_(p.b), scales_(p.scales), scheduler_(p), epilogue_(p, scheduler_.slices, scratch) {}
+        : a_(p.a), b_(p.b), scales_(p.scales), scheduler_(p, partition), epilogue_(p, scheduler_.slices, scratch) {}
 
     // Whether each line is made of aligned vectors of 16 bytes.
     template <class Element, int Inner>

@@ -21,15 +21,18 @@ class Gemm : public Launcher {
     using K = Traits<Config>;
     using Problem = typename Config::Problem;
     using T = typename Problem::In;
-    using Grid = TileGrid<Config::tile_m, Config::tile_n, Config::tile_k, Config::group_m>;
-    using Scheduler = SchedulerFor<Problem, Grid, Config::split_k, Config::peers>;
+    static constexpr Partition partition = {Config::tile_m,  Config::tile_n,  Config::tile_k,
+                                            Config::group_m, Config::split_k, Config::peers};
+    using Scheduler = SchedulerFor<Problem, partition>;
+    using Fixup = StreamKFixup<K::threads, K::repeats_m * K::repeats_n, K::Instruction::results, 1, SumOf<T>>;
 
 public:
     static constexpr int threads = K::threads, shared_bytes = K::shared_bytes;
 
     static bool supports(const tiletune_args& args) {
         const Problem p(args);
-        return Problem::fits(args) && p.alignment() >= int(Config::vector * sizeof(T)) && Scheduler::fits_32_bits(p) &&
+        return Problem::fits(args) && p.alignment() >= int(Config::vector * sizeof(T)) &&
+               Scheduler::fits_32_bits(p, partition) &&
                (!Problem::shuffled || round_up(p.k, Config::tile_k) <= slabs_for<T>(p.k) * slab_depth<T>) &&
                workspace_within_limit<Gemm>(args);
     }
@@ -41,7 +44,7 @@ public:
     bool prepare() {
         const int max_workers =
             K::stream_k ? min(platform::compute_units(), Config::units) * Config::blocks_per_cu : INT32_MAX;
-        blocks_ = max_workers > 0 ? scheduler_.plan_workers(max_workers) : 0;
+        blocks_ = max_workers > 0 ? scheduler_.plan_workers(partition, max_workers) : 0;
         if constexpr (Config::dies > 1) die_order_.plan(platform::compute_units());
         return blocks_ > 0 && platform::allow_shared_memory<kernel<Gemm>>(shared_bytes);
     }
@@ -75,9 +78,9 @@ private:
           b_(p.b),
           k_(p.k),
           scales_(p.scales),
-          scheduler_(p),
+          scheduler_(p, partition),
           destination_(p, scheduler_.slices, scratch),
-          fixup_(K::stream_k ? Config::units * Config::blocks_per_cu : 0, scratch) {}
+          fixup_({K::stream_k ? Config::units * Config::blocks_per_cu * Fixup::slot_bytes : 0, scratch}) {}
 
     typename Problem::A a_;
     typename Problem::B b_;
@@ -85,7 +88,7 @@ private:
     typename Problem::Scales scales_;
     Scheduler scheduler_;
     typename K::Destination destination_;
-    StreamKFixup<threads, K::repeats_m * K::repeats_n, K::Instruction::results, 1, SumOf<T>> fixup_;
+    Fixup fixup_;
     DieOrder<Config::dies, Config::units> die_order_;
     int blocks_ = 0;
 };
