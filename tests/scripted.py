@@ -35,6 +35,14 @@ class ScriptedDevice:
         answer = self._time_of(self._problem, candidate.name) or Status.WRONG
         return Outcome(Status(answer) if isinstance(answer, str) else Status.OK)
 
+    def find_faults(self, candidates):
+        outcomes = {candidate: self.verify(candidate) for candidate in candidates}
+        return {candidate: outcome for candidate, outcome in outcomes.items() if not outcome.status.is_sound}
+
+    def add_samples(self, entries):
+        for entry in entries:
+            self.add_sample(*entry)
+
     def add_sample(self, candidate, outcome):
         if outcome.status is Status.OK:
             outcome.samples_us.append(self._time_of(self._problem, candidate.name))

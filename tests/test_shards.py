@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiletune.core.shards import Shards, part_by_cost, timed_rounds, usual_rounds
+from tiletune.core.shards import Shards, dealing_order, part_by_cost, timed_rounds, usual_rounds
 from tiletune.core.status import Stage
 from tiletune.report.time_spent import time_spent
 from tiletune.store.summaries import Spent
@@ -17,6 +17,10 @@ from tiletune.system.job_records import JOB_RECORD, JobRecord
 def test_large_rounds_overlap_and_small_ones_wait(budget, rounds, last_learns_from):
     assert usual_rounds(budget) == rounds
     assert len(Shards(budget, rounds, emulated=False).learned_from(rounds - 1)) == last_learns_from
+
+
+def test_the_first_of_overlapping_rounds_is_half_as_large_as_the_others():
+    assert [sorted(dealing_order(budget, 4)) for budget in (1199, 1200)] == [[0, 1, 2, 3], [0, 1, 1, 2, 2, 3, 3]]
 
 
 @pytest.mark.parametrize(("seconds", "rounds"), [(30, 3), (120, 4), (300, 10), (7200, 12)])

@@ -200,3 +200,12 @@ def test_only_the_screen_checks_fewer_elements(harness, habit):
             supervisor.load(case, screening=screening)
             details.append(supervisor.verify(habit("none")).detail.split()[2])
     assert details == ["114", "1024"]
+
+
+@pytest.mark.parametrize(("bad", "status"), [("quits", "crash"), ("inexact", "wrong"), ("slow", "timeout")])
+def test_among_calls_that_were_sent_ahead_a_failure_is_blamed_on_its_own_kernel(harness, habit, bad, status):
+    names = [*["none", "steady"] * 6, bad, "naps", bad, "none"]
+    with Supervisor(harness, policy_for("emu-gfx942", timeout_s=1), BUILT_IN) as supervisor:
+        supervisor.load(GEMM.case(PROBLEM, supervisor.target))
+        faults = supervisor.find_faults(list(map(habit, names)))
+    assert {candidate.name: outcome.status for candidate, outcome in faults.items()} == {bad: status}

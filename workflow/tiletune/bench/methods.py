@@ -52,9 +52,7 @@ def find_faults(
         if len(faults) == len(candidates):
             break
         supervisor.load(case)
-        for candidate in candidates * launches:
-            if candidate not in faults and not (outcome := supervisor.verify(candidate)).status.is_sound:
-                faults[candidate] = outcome
+        faults |= supervisor.find_faults([candidate for candidate in candidates if candidate not in faults] * launches)
     return faults
 
 
@@ -114,8 +112,7 @@ def time_with_baselines(
     for turn in range(max(effort.samples, effort.most_samples)):
         if turn >= effort.samples and all(2 * (each.noise or 0) <= supervisor.policy.precision for _, each in entries):
             break
-        for place in range(len(entries)):
-            supervisor.add_sample(*entries[(turn + place) % len(entries)])
+        supervisor.add_samples([entries[(turn + place) % len(entries)] for place in range(len(entries))])
     baselines = {baseline.name: outcome for baseline, outcome in entries[len(candidates) :]}
     return [outcome for _, outcome in entries[: len(candidates)]], baselines
 
@@ -149,8 +146,8 @@ def warm_up(supervisor: Supervisor, entries: list[tuple[Candidate, Outcome]], sh
     """An idle card's clocks soon rise, and a heavy problem lowers them. Samples across that do not compare."""
     deadline = time.monotonic() + share * supervisor.policy.warm_up_s
     while time.monotonic() < deadline and any(outcome.status is Status.OK for _, outcome in entries):
-        for candidate, outcome in entries:
-            supervisor.add_sample(candidate, outcome)
+        supervisor.add_samples(entries)
+        for _, outcome in entries:
             outcome.samples_us.clear()
 
 

@@ -5,7 +5,7 @@ import math
 import random
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
@@ -128,6 +128,17 @@ class Supervisor:
             self._launch_seconds[candidate] = time.monotonic() - start
         return outcome
 
+    def find_faults(self, candidates: Sequence[Candidate]) -> dict[Candidate, Outcome]:
+        """Verifies each as often as it is listed, or until it fails."""
+        for module in {candidate.module for candidate in candidates}:
+            require_whole_binary(Path(module), _REMEDY)
+        faults = {}
+        with self._expecting(Worker.verify, candidates):
+            for candidate in candidates:
+                if candidate not in faults and not (outcome := self.verify(candidate)).status.is_sound:
+                    faults[candidate] = outcome
+        return faults
+
     def verify_on_streams(self, candidate: Candidate) -> Outcome:
         """With a stream for each of the trial's launches."""
         if (outcome := self.verify(candidate)).status is not Status.OK:
@@ -155,6 +166,26 @@ class Supervisor:
         outcome.sensors = self._readings[1]
         if self.policy.cool_down:
             time.sleep(self.policy.cool_down * self._trial.launches * time_us / 1e6)
+
+    def add_samples(self, entries: Sequence[tuple[Candidate, Outcome]]) -> None:
+        """One of each candidate, in their order."""
+        sound = [candidate for candidate, outcome in entries if outcome.status is Status.OK]
+        with self._expecting(Worker.sample, [] if self.policy.cool_down else sound):
+            for candidate, outcome in entries:
+                self.add_sample(candidate, outcome)
+
+    @contextlib.contextmanager
+    def _expecting(
+        self, method: Callable[[Worker, Candidate], object], candidates: Sequence[Candidate]
+    ) -> Iterator[None]:
+        """Waking a process takes longer than many a launch. A failure replaces the worker, which drops the rest."""
+        if self._worker:
+            self._worker.expect(method, candidates)
+        try:
+            yield
+        finally:
+            if self._worker and self._worker.is_expecting:
+                self._stop()
 
     def _usable(self, cards: list[Card]) -> list[Card]:
         """Those of the first one's model, since times from two models do not compare."""

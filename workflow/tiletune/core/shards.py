@@ -74,7 +74,7 @@ class Shards:
     def _overlaps(self) -> bool:
         if self.is_timed and not self.emulated:
             return self.rounds >= _LEAST_TIMED_ROUNDS
-        return self.rounds >= _OVERLAPPING_ROUNDS and self.budget >= self.rounds * _OVERLAPPING_SIZE
+        return _are_large(self.budget, self.rounds)
 
     @property
     def _sizes(self) -> _JobSizes:
@@ -91,6 +91,18 @@ def usual_rounds(budget: int) -> int:
 def timed_rounds(seconds: float) -> int:
     """On a GPU. A round that comes too late to try anything still holds up the final comparison."""
     return min(_MOST_ROUNDS, max(_LEAST_TIMED_ROUNDS, int(seconds // _SECONDS_FOR_A_ROUND)))
+
+
+def dealing_order(budget: int, rounds: int) -> list[int]:
+    """The rounds to which instances go in turn. If they overlap, the first gets half as many as the others.
+
+    Its times are then in before the second has been compiled, so the compilers never wait for the third.
+    """
+    return [*range(rounds), *(range(1, rounds) if _are_large(budget, rounds) else ())]
+
+
+def _are_large(budget: int, rounds: int) -> bool:
+    return rounds >= _OVERLAPPING_ROUNDS and budget >= rounds * _OVERLAPPING_SIZE
 
 
 def round_size(total: int, index: int, rounds: int) -> int:

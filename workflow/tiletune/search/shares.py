@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from tiletune.core.shards import round_size
+from tiletune.core.shards import dealing_order, round_size
 from tiletune.search.allocate import split
 from tiletune.search.gain import moved
 from tiletune.search.grid import Numbers
@@ -17,8 +17,8 @@ Members = dict[str, list[int]]  # the places of each op's pools
 
 
 def round_shares(run: Run, allocation: Allocation, index: int, prospects: Prospects, count: int | None) -> list[int]:
-    """`count` is the size of a time budget's round. A budget of instances is spread evenly over its rounds."""
-    settings, fixed = run.settings, _fixed_shares(allocation, index, run.settings.rounds)
+    """`count` is the size of a time budget's round."""
+    settings, fixed = run.settings, _fixed_shares(run, allocation, index)
     has_times = any(len(each.measured.tried) for each in prospects.pools)
     if count is None and not (settings.search.follows_gain and (has_times or index)):
         return fixed
@@ -43,11 +43,14 @@ def round_shares(run: Run, allocation: Allocation, index: int, prospects: Prospe
     return list(map(int, shares))
 
 
-def _fixed_shares(allocation: Allocation, index: int, rounds: int) -> list[int]:
-    """Small shares start in different rounds, so that the rounds come out equal."""
+def _fixed_shares(run: Run, allocation: Allocation, index: int) -> list[int]:
+    """Small shares start in different rounds, so that each round gets its size."""
+    rounds, budget = run.settings.rounds, sum(pool.share for pool in allocation.pools)
+    order = range(rounds) if run.settings.has_release_1_jobs else dealing_order(budget, rounds)
+    turns = [turn for turn, dealt_to in enumerate(order) if dealt_to == index]
     shares, offset = [], 0
     for pool in allocation.pools:
-        shares.append(round_size(pool.share, (index - offset) % rounds, rounds))
+        shares.append(sum(round_size(pool.share, (turn - offset) % len(order), len(order)) for turn in turns))
         offset += pool.share
     return shares
 
