@@ -167,8 +167,9 @@ properties:
         cost_factors:
           description: >-
             What a fit to the kernel's times multiplies the terms of the dispatcher's cost model by: k-iterations, main
-            memory, stores, Stream-K fix-ups, the split-K workspace and the launch.
+            memory, stores, Stream-K fix-ups, the split-K workspace, the launch, rereads, and Stream-K's staggered rereads.
+            The last two are 1 if they are absent.
           type: array
           minItems: 6
-          maxItems: 6
+          maxItems: 8
           items: {type: number, minimum: 1.0e-9, maximum: 1.0e+9}

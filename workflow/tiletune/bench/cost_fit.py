@@ -25,7 +25,7 @@ _LEAST_PROBLEMS, _LEAST_KERNELS = 8, 12  # the second on each problem
 _MOST_PROBLEMS, _MOST_KERNELS = 128, 400
 _FOLDS = 4
 # How firmly a family's factors are held at a common scale, and a kernel's at its family's. A kernel has few times.
-_FAMILY_RIDGE, _KERNEL_RIDGE = 0.03, 1.0
+_FAMILY_RIDGE, _KERNEL_RIDGE = 0.03, 0.7
 _OUTLIER = 0.05  # a family's fit gives less weight to errors above this
 _STEPS = 5
 _FACTORS = len(CostFactors())
@@ -48,9 +48,25 @@ def screened_times(history: History, variant: Variant) -> Times:
     return times
 
 
+def times_to_fit(variant: Variant, screened: Mapping[Variant, Times]) -> Times:
+    """One with too few problems adds those of the best-known variant whose operands have the same sizes."""
+    own = _well_known(screened[variant])
+    alike = (_well_known(times) for other, times in screened.items() if _kind_of(other) == _kind_of(variant))
+    most = max(alike, key=len)
+    return {**own, **most} if 0 < len(own) < _LEAST_PROBLEMS <= len(most) else own
+
+
+def _well_known(times: Times) -> Times:
+    return {problem: each for problem, each in sorted(times.items()) if len(each) >= _LEAST_KERNELS}
+
+
+def _kind_of(variant: Variant) -> tuple[object, ...]:
+    return variant.op, variant.dtype.bits, variant.types.b_dtype.bits, variant.types.scales
+
+
 def fit_costs(ops: Registry, target: Target, variant: Variant, times: Times) -> CostFit | None:
     """None if there are too few times, or if the op's kernels have no cost model."""
-    times = {problem: each for problem, each in sorted(times.items()) if len(each) >= _LEAST_KERNELS}
+    times = _well_known(times)
     if len(times) < _LEAST_PROBLEMS:
         return None
     tilings = {kernel: ops.tiling_of(kernel, target) for kernel in sorted(set[Instance]().union(*times.values()))}
@@ -64,14 +80,14 @@ def fit_costs(ops: Registry, target: Target, variant: Variant, times: Times) -> 
         unfitted += table.efficiencies(table.unfitted, is_seen)
     if not fitted:
         return None
-    factors = np.exp(table.log_factors(np.ones(len(table.times), bool)))
+    factors = dict(zip(tilings, np.exp(table.log_factors(np.ones(len(table.times), bool))), strict=True))
     return CostFit(
         variant=variant,
         problems=len(times),
         times=len(table.times),
         efficiency=round(statistics.fmean(fitted), 4),
         unfitted_efficiency=round(statistics.fmean(unfitted), 4),
-        factors={kernel.name: CostFactors.rounded(row) for kernel, row in zip(tilings, factors, strict=True)},
+        factors={it.name: CostFactors.rounded(row) for it, row in factors.items() if ops.served(it) == variant},
     )
 
 
@@ -98,7 +114,7 @@ class _Table:
         sizes = np.array([problem.sizes.padded[:4] for problem in times], float)[self.problems].T
         self._terms, self.unfitted = np.stack(stacked.terms(*sizes), axis=1), stacked.unfitted_cost(*sizes)
         # A dispatcher has to rank the kernels that are nearly the fastest, so their times count most.
-        self._weights = (np.array([min(each.values()) for each in times.values()])[self.problems] / self.times) ** 2
+        self._weights = np.array([min(each.values()) for each in times.values()])[self.problems] / self.times
 
     def predicted(self, log_factors: Array) -> Array:
         return _cost_and_slopes(self._terms, log_factors[self._kernels])[0]

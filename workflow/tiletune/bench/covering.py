@@ -25,6 +25,7 @@ from tiletune.store.run import Run
 _SHAPES = 160  # around the tuned problems, and half as many again inside the ranges of m
 _SMALLER, _LARGER = 4, 2  # how far they reach beyond the tuned sizes
 _LEAST_TIMES = 3  # of a kernel, to trust its costs
+_MOST_FOR_A_PROBLEM = 5  # covering kernels, since few tuned problems span few shapes
 _LEAST_GAIN = 0.001  # in the mean over all shapes
 _LEAST_LEAD = 0.03  # on a covering problem
 
@@ -35,9 +36,10 @@ def covering_shortlists(
     """For one variant. `leaders` are the kernels that the library has or is about to get."""
     held = [row for row in incumbents.rows_of(fit.variant) if row.purpose is Purpose.COVERING]
     counts = Counter(itertools.chain.from_iterable(times.values()))
-    trusted = (kernel for kernel, count in counts.items() if count >= _LEAST_TIMES and kernel.name in fit.factors)
+    least_times = _LEAST_TIMES if len(times) > 2 * _LEAST_TIMES else 1  # few problems share hardly any kernel
+    trusted = (kernel for kernel, count in counts.items() if count >= least_times and kernel.name in fit.factors)
     kernels = sorted({*trusted, *leaders, *(row.kernel for row in held)})
-    room = run.settings.library.covering_kernels - len(held)
+    room = min(run.settings.library.covering_kernels, _MOST_FOR_A_PROBLEM * len(times)) - len(held)
     drawn = _drawn_shapes(run, sorted(times), incumbents) if room > 0 else []
     shapes = [*(row.problem for row in held), *drawn]
     costs = _log_costs(run, fit, kernels, shapes)

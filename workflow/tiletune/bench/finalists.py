@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tiletune.bench.cost_fit import fit_costs, screened_times
+from tiletune.bench.cost_fit import fit_costs, screened_times, times_to_fit
 from tiletune.bench.covering import covering_shortlists
-from tiletune.bench.methods import why_spilling
+from tiletune.bench.late_builds import as_unfit
 from tiletune.bench.shortlists import shortlists
 from tiletune.build.backends import Backends
 from tiletune.build.shippable import build_alone, shippable
@@ -20,7 +20,6 @@ from tiletune.core.shards import Item
 from tiletune.library.logic import Logic, Purpose, fallback_kernels
 from tiletune.store.history import History
 from tiletune.store.manifests import SCREENED, CostFit, Finalists, Need, Shortlist
-from tiletune.store.results import Result
 from tiletune.store.run import Run
 from tiletune.store.schedule import HURRIED_SHARE, UNLIMITED, Clock, Schedule
 
@@ -75,27 +74,22 @@ def choose_finalists(
     needed = {*fallbacks, *incumbents.kernels(), *listed}
     needed -= {kernel for kernel in incumbents.kernels() if kernel.name in barred and kernel not in fallbacks}
     late = [kernel for kernel in _by_urgency(lists) if builds_late and kernel.name not in kept]
-    errors = build_alone(run, Backends.for_run(run), sorted(needed.difference(late)), threads)
+    early = sorted(needed.difference(late))
+    errors = build_alone(run, Backends.for_run(run), early, threads)
     for name, error in errors.items():
         if isinstance(error, CompilerKilledError) and (not last_try or name in kept):
             raise error
     # The final comparison gives up a user's op whose fallback kernel fails, and goes on with the others.
     for name in errors.keys() & {kernel.name for kernel in fallbacks if kernel.op not in run.ops.definitions}:
         raise InputError(f"the fallback kernel {name} does not compile:\n{errors[name]}")
-    # Compiled alone, a kernel may come out otherwise than in its batch.
-    challengers = (kernel for kernel in listed.difference(late) if kernel.name not in kept)
-    spilling = {kernel.name for kernel in challengers if why_spilling(run.policy, shippable(run, kernel).resources())}
-    unfit = errors.keys() | spilling
+    # A kernel that the library needs stays even if it spills.
+    doubtful = (kernel for kernel in early if kernel.name in errors or kernel.name not in kept)
+    unfit = {kernel: found for kernel in doubtful if (found := as_unfit(run, kernel, errors.get(kernel.name)))}
     return Finalists(
         barred=sorted(barred),
-        failures=[
-            Result(kernel=name, problem=None, status=error.status, detail=str(error)) for name, error in errors.items()
-        ],
-        problems=[
-            replace(shortlist, kernels=[kernel for kernel in shortlist.kernels if kernel.name not in unfit])
-            for shortlist in lists
-        ],
-        built=sorted(kernel for kernel in needed.difference(late) if kernel.name not in errors),
+        failures=[each.failure for each in unfit.values() if each.failure],
+        problems=[replace(each, kernels=[kernel for kernel in each.kernels if kernel not in unfit]) for each in lists],
+        built=[kernel for kernel in early if kernel.name not in errors],
         late=late,
         fits=[
             replace(fit, factors={it.name: fit.factors[it.name] for it in sorted(needed) if it.name in fit.factors})
@@ -115,9 +109,9 @@ def with_covering(
     """Fits the cost model of each variant. Only one that has proved itself may choose covering kernels."""
     barred, fits, by_variant = history.barred(), [], []
     leaders = {*incumbents.kernels(), *(kernel for shortlist in lists for kernel in shortlist.kernels[:1])}
-    for variant in sorted({problem.variant for problem in run.problems}):
-        times = screened_times(history, variant)
-        if fit := fit_costs(run.ops, run.target, variant, times):
+    screened = {variant: screened_times(history, variant) for variant in sorted({it.variant for it in run.problems})}
+    for variant, times in screened.items():
+        if fit := fit_costs(run.ops, run.target, variant, times_to_fit(variant, screened)):
             fits.append(fit)
         if fit and fit.is_better and run.settings.wants_covering and not _is_covered(variant, lists, incumbents):
             own = {kernel for kernel in leaders if run.ops.served(kernel) == variant and kernel.name not in barred}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tiletune.bench.methods import why_spilling
 from tiletune.build.backends import Backends
 from tiletune.build.shippable import build_shippable, shippable
-from tiletune.compilers.command import CompilerKilledError
+from tiletune.compilers.command import CompileError, CompilerKilledError
 from tiletune.core.problem import Instance
 from tiletune.store.results import Result
 from tiletune.store.run import Run
@@ -18,6 +18,13 @@ class Unfit(NamedTuple):
 
     kernel: Instance
     failure: Result | None
+
+
+def as_unfit(run: Run, kernel: Instance, error: CompileError | CompilerKilledError | None) -> Unfit | None:
+    """After its build. Compiled alone, a kernel may come out otherwise than in its batch."""
+    if error:
+        return Unfit(kernel, Result(kernel=kernel.name, problem=None, status=error.status, detail=str(error)))
+    return Unfit(kernel, None) if why_spilling(run.policy, shippable(run, kernel).resources()) else None
 
 
 class LateBuilds:
@@ -47,9 +54,5 @@ class LateBuilds:
             error = self._pending.pop(kernel).result()
             if isinstance(error, CompilerKilledError) and not self._last_try:
                 raise error
-            if error:
-                failure = Result(kernel=kernel.name, problem=None, status=error.status, detail=str(error))
-                unfit.append(Unfit(kernel, failure))
-            elif why_spilling(self._run.policy, shippable(self._run, kernel).resources()):
-                unfit.append(Unfit(kernel, None))
-        return unfit
+            unfit.append(as_unfit(self._run, kernel, error))
+        return list(filter(None, unfit))

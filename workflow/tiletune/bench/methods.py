@@ -121,10 +121,9 @@ def add_screen_samples(
     supervisor: Supervisor, candidate: Candidate, outcome: Outcome, best_us: float = math.inf
 ) -> None:
     """One that is far behind the best so far gets only one sample."""
-    for _ in range(supervisor.policy.screen_samples):
-        supervisor.add_sample(candidate, outcome)
-        if min(outcome.samples_us, default=math.inf) > (supervisor.policy.slow_ratio or math.inf) * best_us:
-            break
+    supervisor.add_sample(candidate, outcome)
+    if min(outcome.samples_us, default=math.inf) <= (supervisor.policy.slow_ratio or math.inf) * best_us:
+        supervisor.add_samples([(candidate, outcome)] * (supervisor.policy.screen_samples - 1))
 
 
 def screen_vendor(supervisor: Supervisor, problem: Problem) -> float | None:

@@ -29,6 +29,8 @@ class CostFactors(NamedTuple):
     fix_ups: float = 1
     workspace: float = 1
     fixed: float = 1
+    rereads: float = 1
+    staggered_rereads: float = 1
 
     @staticmethod
     def rounded(factors: Iterable[float]) -> "CostFactors":
@@ -57,6 +59,8 @@ class Tiling:
     a_us: float = 0  # to move one element through main memory
     b_us: float = 0
     d_us: float = 0
+    reread_share: float = 1 / 15  # of that, for each further tile that reads an element of A or B
+    staggered_share: float = 1 / 6  # on top, if the cache may have dropped the element by then
     is_fitted: bool = False
 
     def fitted(self, factors: CostFactors) -> "Tiling":
@@ -70,6 +74,8 @@ class Tiling:
             a_us=self.a_us * factors.memory,
             b_us=self.b_us * factors.memory,
             d_us=self.d_us * factors.memory,
+            reread_share=self.reread_share * factors.rereads / factors.memory,
+            staggered_share=self.staggered_share * factors.staggered_rereads / factors.memory,
             is_fitted=True,
         )
 
@@ -79,18 +85,24 @@ class Tiling:
     def cost_of(self, m: Any, n: Any, k: Any, batch: Any) -> Any:
         if not self.is_fitted:
             return self.unfitted_cost(m, n, k, batch)
-        iterations, memory, pieces, fix_ups, workspace, fixed = self.terms(m, n, k, batch)
-        return soft_maximum(iterations, memory) + pieces + fix_ups + workspace + fixed
+        iterations, memory, *others = self.terms(m, n, k, batch)
+        return soft_maximum(iterations, memory) + sum(others)
 
     def terms(self, m: Any, n: Any, k: Any, batch: Any) -> tuple[Any, ...]:
-        """The parts of a fitted cost. Stream-K runs whole waves of tiles, and shares out the tiles that are left."""
-        depth, tiles = ceil_div(k, self.k), ceil_div(m, self.m) * ceil_div(n, self.n) * batch
+        """The parts of a fitted cost. Stream-K runs whole waves of tiles, and shares out the tiles that are left.
+
+        Unless each of those gets as many blocks, the blocks are staggered: they read the same lines at different times.
+        """
+        rows, columns = ceil_div(m, self.m), ceil_div(n, self.n)
+        depth, tiles = ceil_div(k, self.k), rows * columns * batch
         slices, is_stream_k = np.minimum(self.slices, depth), self.fix_up_us > 0
         waves = ceil_div(tiles * np.where(is_stream_k, 1, slices), self.slots)
         last_tiles = np.where(is_stream_k, tiles - (waves - 1) * self.slots, 1)
         sharers = np.minimum(self.slots, last_tiles * slices)
         in_stream = (waves - 1) * depth + ceil_div(last_tiles * depth, sharers)
         fix_ups = np.where(sharers > last_tiles, ceil_div(sharers, last_tiles), 0)
+        rereads_us = k * (m * (columns - 1) * self.a_us + n * (rows - 1) * self.b_us) * batch
+        staggered = np.where(fix_ups * last_tiles > sharers, last_tiles / tiles, 0)
         return (
             np.where(is_stream_k, in_stream, waves * ceil_div(depth, slices)) * self.iteration_us,
             (m * k * self.a_us + n * k * self.b_us + m * n * self.d_us) * batch,
@@ -98,6 +110,8 @@ class Tiling:
             fix_ups * self.fix_up_us,
             self.output_us * (m * n * batch) * slices,
             self.fixed_us,
+            rereads_us * self.reread_share,
+            rereads_us * staggered * self.staggered_share,
         )
 
     def unfitted_cost(self, m: Any, n: Any, k: Any, batch: Any) -> Any:
