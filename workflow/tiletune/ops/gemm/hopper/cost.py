@@ -13,8 +13,8 @@ from tiletune.targets import Target
 
 # Fitted to times from an H100, and rounded. Rates are in bytes a second.
 _LAUNCH_SECONDS, _CLUSTER_SECONDS, _SECOND_KERNEL_SECONDS, _ITERATION_SECONDS = 2.3e-6, 3e-7, 1.4e-6, 1.9e-7
-_MEMORY_RATE, _CACHE_RATE, _PARTIALS_RATE = 3.2e12, 12e12, 1.5e12  # of the whole GPU
-_LOAD_RATE, _STORE_RATE, _CLUSTER_SUM_RATE, _FIX_UP_RATE = 110e9, 44e9, 16e9, 27e9  # of one SM
+_MEMORY_RATE, _CACHE_RATE, _PARTIALS_RATE = 3.2e12, 20e12, 1.5e12  # of the whole GPU
+_LOAD_RATE, _STORE_RATE, _CLUSTER_SUM_RATE, _FIX_UP_RATE = 110e9, 24e9, 16e9, 27e9  # of one SM
 _CONVERSION_RATE, _LONE_CONVERSION_RATE = 45e9, 36e9  # 4-bit weights on one SM, with several consumers or only one
 _STAGE_CHANGE_SECONDS = 6e-8  # in the loop that converts them
 _THREE_STAGES_COST = 1.06
@@ -71,7 +71,7 @@ def _consumer_seconds(p: Points, target: Target, problem: Problem, waves: Any) -
 def _store_cost(form: model.Form, p: Points, problem: Problem) -> Any:
     """Of one element, in the bytes that TMA would store in that time."""
     if model.is_gated(problem):
-        return np.where(p.pingpong, 4, 16)  # it is slow, but far shorter than the other consumer's main loop
+        return np.where(p.pingpong, 2, 9)  # it is slow, but far shorter than the other consumer's main loop
     size = problem.types.out_dtype.bytes
     tma_transposes = size == 2 and problem.beta_zero and form.form not in ("fused", "grouped")
     return np.where(p.swap & (not tma_transposes), 8, np.where(p.split_k > 1, 4, size))
