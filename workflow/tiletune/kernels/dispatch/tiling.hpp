@@ -54,7 +54,8 @@ struct Tiling {
         const double main_loop =
             sqrt(sqrt(compute * compute * (compute * compute) + memory * memory * (memory * memory)));
         const double workspace = output_us * (sizes.m * sizes.n * sizes.batch) * used;
-        const double rereads_us = sizes.k * (sizes.m * (columns - 1) * a_us + sizes.n * (rows - 1) * b_us) * sizes.batch;
+        const double rereads_us =
+            sizes.k * (sizes.m * (columns - 1) * a_us + sizes.n * (rows - 1) * b_us) * sizes.batch;
         const double rereads = rereads_us * (reread_share + staggered * staggered_share);
         return main_loop + waves * item_us + fix_ups * fix_up_us + workspace + fixed_us + rereads;
     }
