@@ -480,7 +480,7 @@ properties:
       covering_kernels:
         description: >-
           The most kernels that a library gains for shapes that were not tuned, for each op, type and layout whose cost
-          model has been fitted. 0 removes them, and so does `merge.prune_loss`.
+          model has been fitted. Each range of m may add as many again. 0 removes them, and so does `merge.prune_loss`.
         type: integer
         minimum: 0
         maximum: 32

@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pipeline import command, tiled_space
 from scripted import CARD, ScriptedDevice
-from support import BUILT_IN, dispatched, gemm_problem, library_with, new_run, tiled_instance, variant_of
+from support import BUILT_IN, candidates_of, dispatched, gemm_problem, library_with, new_run, tiled_instance, variant_of
 from tiletune import Library
 from tiletune.bench.final import FinalPass
 from tiletune.core.errors import InputError
@@ -24,6 +26,9 @@ from tiletune.library.merge.offline import merge_offline
 from tiletune.library.selection import Selector
 from tiletune.library.wins import wins_of
 from tiletune.report.ranges import range_summaries
+from tiletune.search.allocate import allocate
+from tiletune.search.sample import sample_round
+from tiletune.store.history import History
 from tiletune.store.manifests import Finalists, Shortlist
 from tiletune.store.schedule import UNLIMITED, Clock, Schedule
 from tiletune.targets import find_target
@@ -84,6 +89,27 @@ def test_breakpoints_lie_where_a_wave_ends_and_serve_better_than_the_points_alon
     (summary,) = range_summaries(day.logic)
     assert [m for each in summary.stretches for m in range(each.least_m, each.most_m + 1)] == list(range(1, 2049))
     assert (summary.measured, summary.unserved) == (len(day.logic.rows), 0)
+
+
+@given(st.integers(1, 5000), st.integers(0, 5000), st.integers(1, 16))
+def test_each_step_of_a_range_lies_below_exactly_one_point(least_m, width, per_doubling):
+    tuned = ProblemRange(at(least_m + width), least_m)
+    below = [step for point in tuned.points() for step in tuned.steps_below(point, per_doubling)]
+    assert sorted(below) == tuned.steps(per_doubling)
+    assert all(tuned.holds(step) and step not in tuned.points() for step in below)
+    assert not tuned.steps_below(at(tuned.most_m, n=64), per_doubling)
+
+
+def test_a_first_round_tries_the_tiles_that_suit_the_values_of_m_between_the_points(project):
+    def tiles(m):
+        Path("s.csv").write_text("m,n,k,dtype\n" + "".join(f"{each},4096,4096,bf16\n" for each in m))
+        run = new_run("sm_90", shapes="s.csv", ops="gemm_universal", budget=24, rounds=1)
+        candidates = candidates_of(run)
+        picks = sample_round(run, 0, candidates, allocate(run, candidates, History()), History(), []).picks
+        return {(pick.instance.parameters["tile_m"], pick.instance.parameters["tile_n"]) for pick in picks}
+
+    # At m = 416, 32 by 4 such tiles make one wave.
+    assert (128, 104) in tiles(["384-512"]) - tiles([384, 512])
 
 
 def test_later_days_measure_again_only_what_has_changed(project):

@@ -12,7 +12,7 @@ import pytest
 from pipeline import tiled_space
 from scripted import CARD, ScriptedDevice
 from support import BUILT_IN, dispatched, gemm_problem, library_with, new_run, tiled_instance, variant_of
-from tiletune.bench.cost_fit import fit_costs
+from tiletune.bench.cost_fit import fit_costs, times_to_fit
 from tiletune.bench.final import FinalPass, compare_finalists
 from tiletune.bench.finalists import choose_finalists, with_covering
 from tiletune.bench.harness import build_harness
@@ -70,8 +70,11 @@ def run_on(problems, **config):
 
 
 def tune(before=None, problems=PROBLEMS, seed=0, time_of=true_us, device=CARD, clock=UNLIMITED, **config):
-    run, before = run_on(problems, **config), before or Logic(TARGET)
-    history = history_of(screened(problems, seed))
+    return library_after(run_on(problems, **config), before or Logic(TARGET), seed, time_of, device, clock)
+
+
+def library_after(run, before, seed=0, time_of=true_us, device=CARD, clock=UNLIMITED):
+    history = history_of(screened(run.problems, seed))
     lists, fits = with_covering(run, history, before, shortlists(run, history, before))
     finalists, scripted = (
         Finalists(barred=[], failures=[], problems=lists, fits=fits),
@@ -127,6 +130,50 @@ def test_the_fit_and_the_covering_kernels_each_serve_unseen_shapes_better(projec
     assert len(covering(tune(library={"covering_kernels": 1}))) == 1
 
 
+def test_a_layout_with_few_problems_borrows_times_only_from_elements_as_wide():
+    def alike(dtype, layout, count):
+        variant = variant_of("gemm_universal", dtype, layout)
+        pairs = zip(SIZES[:count], screened().values(), strict=False)
+        return variant, {
+            gemm_problem(variant, *sizes): {tiled_instance(variant, **it.parameters): time for it, time in each.items()}
+            for sizes, each in pairs
+        }
+
+    few, its_times = alike("bf16", "crr", 2)
+    fit = fit_costs(BUILT_IN, TARGET, few, times_to_fit(few, {few: its_times, VARIANT: screened()}))
+    assert (fit.is_better, fit.problems) == (True, 2 + len(PROBLEMS))
+    assert fit.factors.keys() == {kernel.name for each in its_times.values() for kernel in each}
+    for lender, times in (alike("fp32", "rcr", 12), alike("fp16", "rcr", 7)):
+        assert times_to_fit(few, {few: its_times, lender: times}) == its_times
+
+
+def test_stream_k_pays_for_rereads_only_where_its_blocks_are_staggered():
+    family, target = BUILT_IN["gemm_streamk"].families["hopper"], find_target("sm_90")
+    kernel = family.named(VARIANT._replace(op="gemm_streamk"), "hopper_128x128x64_peers2")
+    tiling = BUILT_IN.tiling_of(kernel, target)
+
+    def staggered_us(rows, columns):
+        return dict(zip(CostFactors._fields, tiling.terms(128 * rows, 128 * columns, 4096, 1), strict=True))[
+            "staggered_rereads"
+        ]
+
+    assert staggered_us(2, 33) == staggered_us(2, 66) == 0  # each tile gets two blocks, or one
+    assert staggered_us(2, 48) > 0
+
+
+def test_covering_kernels_close_the_widest_gaps_inside_a_range(project):
+    def worst_loss(covering_kernels):
+        Path("s.csv").write_text("m,n,k\n1-2048,512,256\n")
+        config = {"dtype": "fp16", "ops": "gemm_universal", "library": {"covering_kernels": covering_kernels}}
+        selector = Selector(library_after(new_run(TARGET.name, shapes="s.csv", **config), Logic(TARGET)), VARIANT)
+        return max(
+            true_us(it, selector.choose(it, bool).kernel.name) / min(true_us(it, kernel.name) for kernel in KERNELS)
+            for it in (gemm_problem(VARIANT, m, 512, 256) for m in range(1, 2049, 7))
+        )
+
+    assert worst_loss(16) < 1.15 < 1.3 < worst_loss(0)
+
+
 def test_a_covering_kernel_that_is_wrong_does_not_ship(project):
     row = covering(tune())[0]
     logic = tune(
@@ -154,7 +201,7 @@ def test_covering_kernels_wait_when_a_time_budget_has_run_out(project):
     assert not covering(tune(tune(library={"covering_kernels": 0}), clock=late))
 
 
-@pytest.mark.parametrize(("seconds", "added"), [(3, 0), (11, 0), (13, 1)])
+@pytest.mark.parametrize(("seconds", "added"), [(3, 0), (11, 0), (13, 2)])
 def test_covering_kernels_are_built_only_in_time_that_the_tuned_problems_leave(project, monkeypatch, seconds, added):
     monkeypatch.setattr("tiletune.bench.finalists.build_alone", lambda *_: {})
     monkeypatch.setattr(Clock, "used_s", 0)
@@ -205,7 +252,7 @@ def test_the_dispatcher_chooses_as_python_does_with_fitted_costs(project):
     def drawn(count):
         return [gemm_problem(VARIANT, *(8 * int(2 ** rng.uniform(0, 8)) for _ in "mnk")) for _ in range(count)]
 
-    factors = {kernel: CostFactors.rounded(rng.uniform(0.8, 1.25) for _ in range(6)) for kernel in kernels[1:]}
+    factors = {kernel: CostFactors.rounded(rng.uniform(0.8, 1.25) for _ in CostFactors()) for kernel in kernels[1:]}
     library = library_with(TARGET.name, dict(zip(drawn(12), 2 * kernels, strict=True)), cost_factors=factors)
     logic, problems = read_library(library), drawn(1000)
 

@@ -9,30 +9,35 @@ from tiletune.core.ranges import m_of, with_m
 from tiletune.ops.tiling import NEUTRAL, Tiling
 
 _MOST_EDGES = 64  # of one tiling
-_LEAST_GAIN = 0.003  # in the mean over the span
+_LEAST_GAIN = 0.005  # in the mean over the span
+_KERNEL_OVER_BOUND = 8  # how much more a slower kernel counts than a looser bound
 _MOST_KERNELS, _MOST_EXCESS = 5, 1.3  # that are timed for their cost, and how far that may lie above the lowest
 
 
 def wave_edges(problem: Problem, least_m: int, tilings: Mapping[Instance, Tiling], most: int) -> list[Problem]:
     """Problems with an m from `least_m` to just below the problem's own.
 
-    A call takes at most the time of the next measured m above it. As m grows, the best time rises in steps, wherever
-    another wave of tiles begins. So each edge is placed where it lowers that bound most, which is just before a step.
+    A call gets the kernel of the next measured m above it, and takes at most that time. As m grows, the best time rises
+    in steps, wherever another wave of tiles begins. Each edge is placed just before a step, where it gives the most
+    calls a better kernel or a lower bound.
     """
     most_m, known = m_of(problem), [tiling for tiling in tilings.values() if tiling != NEUTRAL]
     if not known:
         return []
     edges = np.array(sorted({most_m}.union(*(_tile_edges(tiling, least_m, most_m) for tiling in known))))
-    costs = np.log(np.min([tiling.cost_of(edges, *map(float, problem.sizes.padded[1:4])) for tiling in known], axis=0))
+    costs = np.log([tiling.cost_of(edges, *map(float, problem.sizes.padded[1:4])) for tiling in known]).round(6)
+    lowest, places = costs.min(axis=0), np.arange(len(edges))
+    # What the calls up to each edge lose if they are served by the kernel of each other edge.
+    losses = _KERNEL_OVER_BOUND * (costs[costs.argmin(axis=0)] - lowest) + (lowest[:, None] - lowest)
     widths = np.diff(np.log([least_m - 0.5, *edges + 0.5]))
-    bounds, chosen = np.full(len(edges), costs[-1]), list[int]()
+    serving, chosen = np.full(len(edges), places[-1]), list[int]()
     while len(chosen) < most:
-        # An edge takes over the values of m at and below it whose bound is higher.
-        gains = np.tril(np.maximum(bounds - costs[:, None], 0)) @ widths / widths.sum()
+        takes_over = (places <= places[:, None]) & (places[:, None] < serving)
+        gains = (takes_over * (losses[serving, places] - losses)) @ widths / widths.sum()
         best = int(gains.round(6).argmax())  # ties must break alike on every host
         if gains[best] < _LEAST_GAIN:
             break
-        bounds[: best + 1] = np.minimum(bounds[: best + 1], costs[best])
+        serving[takes_over[best]] = best
         chosen.append(int(edges[best]))
     return [with_m(problem, m) for m in sorted(chosen)]
 

@@ -1,7 +1,6 @@
 """Builds each problem's finalists as they would ship."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from tiletune.build.shippable import build_alone, shippable
 from tiletune.compilers.command import CompilerKilledError
 from tiletune.core.errors import InputError
 from tiletune.core.problem import Instance, Variant
-from tiletune.core.shards import Item
+from tiletune.core.shards import in_turns
 from tiletune.library.logic import Logic, Purpose, fallback_kernels
 from tiletune.store.history import History
 from tiletune.store.manifests import SCREENED, CostFit, Finalists, Need, Shortlist
@@ -25,7 +24,6 @@ from tiletune.store.schedule import HURRIED_SHARE, UNLIMITED, Clock, Schedule
 
 _TIME_FOR_BUILDING = 0.4  # of what a time budget has left for building and comparing
 _TIME_FOR_LATE_BUILDS = 0.6  # likewise, where the two overlap
-_NEW_IN_A_COVERING_LIST = 2  # kernels, at most
 
 
 def needed_fallbacks(run: Run, incumbents: Logic) -> list[Instance]:
@@ -45,7 +43,7 @@ def build_leaders(run: Run, history: History, incumbents: Logic, threads: int, s
     while pending := [path for path in screens if not path.exists()]:
         ended = (SCREENED.read_if_whole(path, "Its job is run again.") for path in screens if path not in pending)
         history, screens = history.with_screens(filter(None, ended)), pending
-        by_rank = _in_turns(shortlist.kernels for shortlist in shortlists(run, history, incumbents))
+        by_rank = in_turns(shortlist.kernels for shortlist in shortlists(run, history, incumbents))
         one_has_ended = partial(_any_exists, pending)
         build_alone(run, Backends.for_run(run), [*needed_fallbacks(run, incumbents), *by_rank], threads, one_has_ended)
         if not one_has_ended():
@@ -118,19 +116,15 @@ def with_covering(
             by_variant.append(covering_shortlists(run, fit, times, own, incumbents))
     # A variant's first ones gain the most, so the variants take turns in case time runs out.
     listed = {shortlist.problem for shortlist in lists}
-    added = [shortlist for shortlist in _in_turns(by_variant) if shortlist.problem not in listed]
+    added = [shortlist for shortlist in in_turns(by_variant) if shortlist.problem not in listed]
     return [*lists, *added[:most_added]], fits
 
 
-def _in_turns(lists: Iterable[list[Item]]) -> list[Item]:
-    return [item for turn in itertools.zip_longest(*lists) for item in turn if item is not None]
-
-
 def _spare_lists(lists: list[Shortlist], threads: int, clock: Clock) -> int | None:
-    """How many covering lists can be built in the time that the tuned problems are not expected to need."""
+    """How many covering lists fit in the time that the tuned problems are not expected to need."""
     if clock.schedule is None:
         return None
-    list_s = _NEW_IN_A_COVERING_LIST * clock.schedule.finalist_s / threads
+    list_s = max(clock.schedule.finalist_s / threads, HURRIED_SHARE * clock.schedule.problem_s)
     return max(0, int((clock.left_to_compare - _expected_seconds(lists, clock.schedule)) / list_s))
 
 

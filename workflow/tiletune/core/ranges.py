@@ -62,6 +62,19 @@ class ProblemRange:
         between = (math.isqrt(below * above) for below, above in itertools.pairwise(self.tuned_m))
         return [with_m(self.problem, m) for m in sorted({*self.tuned_m, *between})]
 
+    def steps(self, per_doubling: int) -> list[Problem]:
+        """Problems between the points, evenly spaced in the logarithm of m. A tile's edge is a multiple of 8."""
+        exponents = range(per_doubling * self.most_m.bit_length())
+        values = {8 * math.ceil(2 ** (exponent / per_doubling) / 8) for exponent in exponents}.difference(self.tuned_m)
+        return [with_m(self.problem, m) for m in sorted(values) if self.least_m < m < self.most_m]
+
+    def steps_below(self, point: Problem, per_doubling: int) -> list[Problem]:
+        """Those down to the next point, the nearest first. There are none if the range lacks this point."""
+        if point not in self.points():
+            return []
+        below = max((m for m in self.tuned_m if m < m_of(point)), default=self.least_m)
+        return [step for step in reversed(self.steps(per_doubling)) if below < m_of(step) < m_of(point)]
+
     def holds(self, problem: Problem) -> bool:
         m, *others = problem.sizes.padded
         is_within = self.least_m <= m <= self.most_m and tuple(others) == self.problem.sizes.padded[1:]

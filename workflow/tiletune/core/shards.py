@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -107,6 +107,10 @@ def _are_large(budget: int, rounds: int) -> bool:
 
 def round_size(total: int, index: int, rounds: int) -> int:
     return len(range(index, total, rounds))
+
+
+def in_turns(lists: Iterable[Sequence[Item]]) -> list[Item]:
+    return [item for turn in itertools.zip_longest(*lists) for item in turn if item is not None]
 
 
 def part(items: list[Item], index: int, parts: int) -> list[Item]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tiletune.config.settings import SearchMethod
 from tiletune.core.problem import Pick, Problem
+from tiletune.core.shards import in_turns
 from tiletune.search.batch import Task, choose_batch, favourites_by
 from tiletune.search.candidates import Candidates
 from tiletune.search.gain import blended
@@ -16,6 +17,7 @@ from tiletune.search.model import Evidence
 from tiletune.search.prospects import Prospect, Prospects
 from tiletune.search.shares import round_shares
 from tiletune.search.warm import WarmStart
+from tiletune.space.pool import Pool
 from tiletune.space.workload import estimated_seconds
 from tiletune.store.history import History
 from tiletune.store.manifests import Allocation, Sample
@@ -23,6 +25,7 @@ from tiletune.store.run import Run
 
 _ENOUGH_OF_ITS_OWN = 96  # measurements, beyond which a problem has little to learn from others
 _MOST_TASKS = 64
+_STEPS_PER_DOUBLING = 8  # of m
 
 
 def sample_round(
@@ -81,8 +84,17 @@ def _tasks(
         evidence, guess = Evidence(grid.levels[rows], speeds), partial(guesses, column, len(rows))
         suited = candidates.suited(column, estimates)
         favourites = favourites_by(estimates, suited) if run.policy.skip_ratio else []
+        if favourites and len(rows) < _ENOUGH_OF_ITS_OWN:
+            favourites = in_turns([favourites, _favourites_below(run, prospect.pool, problem)])
         tasks.append(Task(str(problem), suited, evidence, rows, guess, turns[column], favourites))
     return tasks
+
+
+def _favourites_below(run: Run, pool: Pool, point: Problem) -> list[int]:
+    """A range's other values of m need tiles that none of its points does. Covering rows can then bring those in."""
+    steps = (step for each in run.settings.ranges for step in each.steps_below(point, _STEPS_PER_DOUBLING))
+    estimates = (pool.estimates(run.target, step) for step in dict.fromkeys(steps))
+    return [int(each.argmin()) for each in estimates if np.isfinite(each).any()]
 
 
 def _speeds(prospect: Prospect, problem: Problem, wanted: Mask) -> tuple[Rows, Numbers]:

@@ -154,7 +154,8 @@ class CostFit(Record, frozen=True, kw_only=True):
 
     @property
     def is_better(self) -> bool:
-        return self.efficiency > self.unfitted_efficiency
+        """Or as good, as on one weight, where both models may choose every winner."""
+        return self.efficiency >= self.unfitted_efficiency
 
 
 class Finalists(Record, frozen=True, kw_only=True):
