@@ -4,6 +4,7 @@ The store is synthetic: its kernels are real instances, with made-up times and n
 """
 
 import contextlib
+import math
 import os
 import shutil
 import subprocess
@@ -53,7 +54,8 @@ def fill_store(count):
     shared = {"stage": Stage.SCREEN, "device": Device("synthetic"), "protocol": run.policy.protocol}
     for pool in pools:
         problems = [problem for problem in run.problems if problem.variant == pool.variant]
-        for place, row in enumerate(rng.choice(len(pool), count // len(pools), replace=False)):
+        share = math.ceil(count * len(pool) / sum(map(len, pools)))
+        for place, row in enumerate(rng.choice(len(pool), share, replace=False)):
             kernel, name = pool.instance(row), f"day{place % DAYS}"
             (folder := run.store.folder(run.build_of(kernel), kernel.name)).mkdir(parents=True)
             (folder / "binary.json").write_text(BINARY.to_text(Binary(instance=kernel, run=name, status=Status.OK)))

@@ -141,7 +141,7 @@ def test_a_layout_with_few_problems_borrows_times_only_from_elements_as_wide():
 
     few, its_times = alike("bf16", "crr", 2)
     fit = fit_costs(BUILT_IN, TARGET, few, times_to_fit(few, {few: its_times, VARIANT: screened()}))
-    assert (fit.is_better, fit.problems) == (True, 2 + len(PROBLEMS))
+    assert (fit.is_trusted, fit.problems) == (True, 2 + len(PROBLEMS))
     assert fit.factors.keys() == {kernel.name for each in its_times.values() for kernel in each}
     for lender, times in (alike("fp32", "rcr", 12), alike("fp16", "rcr", 7)):
         assert times_to_fit(few, {few: its_times, lender: times}) == its_times

@@ -111,7 +111,7 @@ def with_covering(
     for variant, times in screened.items():
         if fit := fit_costs(run.ops, run.target, variant, times_to_fit(variant, screened)):
             fits.append(fit)
-        if fit and fit.is_better and run.settings.wants_covering and not _is_covered(variant, lists, incumbents):
+        if fit and fit.is_trusted and run.settings.wants_covering and not _is_covered(variant, lists, incumbents):
             own = {kernel for kernel in leaders if run.ops.served(kernel) == variant and kernel.name not in barred}
             by_variant.append(covering_shortlists(run, fit, times, own, incumbents))
     # A variant's first ones gain the most, so the variants take turns in case time runs out.

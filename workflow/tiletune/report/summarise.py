@@ -134,7 +134,7 @@ def _fit_summary(fit: CostFit) -> FitSummary:
         times=fit.times,
         efficiency=fit.efficiency,
         unfitted_efficiency=fit.unfitted_efficiency,
-        is_used=fit.is_better,
+        is_used=fit.is_trusted,
     )
 
 

@@ -153,9 +153,9 @@ class CostFit(Record, frozen=True, kw_only=True):
     factors: dict[str, CostFactors]  # by kernel
 
     @property
-    def is_better(self) -> bool:
-        """Or as good, as on one weight, where both models may choose every winner."""
-        return self.efficiency >= self.unfitted_efficiency
+    def is_trusted(self) -> bool:
+        """Unless it is clearly worse. On one weight, both models may choose nearly every winner."""
+        return self.efficiency > self.unfitted_efficiency - 0.01
 
 
 class Finalists(Record, frozen=True, kw_only=True):

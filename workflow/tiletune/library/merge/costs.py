@@ -30,7 +30,7 @@ def with_costs(before: Logic, logic: Logic, fits: Iterable[CostFit], device: Dev
     for kernel in logic.kernels():
         variant = logic.ops.served(kernel)
         if fit := new.get(variant):
-            factors[kernel] = fit.factors.get(kernel.name) if fit.is_better else None
+            factors[kernel] = fit.factors.get(kernel.name) if fit.is_trusted else None
         elif variant in on_this_card:
             factors[kernel] = before.cost_factors.get(kernel)
     return replace(logic, cost_factors={kernel: each for kernel, each in factors.items() if each})
