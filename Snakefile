@@ -31,8 +31,10 @@ onstart:
 
 
 onsuccess:
+    engine.cancel_timers()
     terminal.conclude()
 
 
 onerror:
+    engine.cancel_timers()
     terminal.close()

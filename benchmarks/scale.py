@@ -71,9 +71,10 @@ def fill_store(count):
 def large_store(count=100_000):
     def start(label):
         config = [f"{key}={value}" for key, value in SUITE.items()]
+        began = time.time()
         seconds, memory = measured("run", "validate", "--config", *config)
         (job,) = job_records(next(Path("results").glob(f"*/{TARGET}/logs")))
-        print(f"{label}: {seconds:.1f} s for the command, {job.end - job.start:.1f} s in validate, {memory:.2f} GB")
+        print(f"{label}: validated after {job.end - began:.1f} s, and ended after {seconds:.1f} s, in {memory:.2f} GB")
         shutil.rmtree("results")
 
     start("an empty store")

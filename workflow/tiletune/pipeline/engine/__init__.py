@@ -3,6 +3,7 @@
 import contextlib
 import io
 import sys
+import threading
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -133,6 +134,12 @@ class Engine:
             for rule in self._workflow.rules
             if rule in asked_for or stage_of(rule.name) == REPORT or any(map(rule.is_producer, files))
         }
+
+    def cancel_timers(self) -> None:
+        """After the last job. The scheduler's wake-up calls would keep the process alive for another second."""
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.cancel()
 
     def jobs(self) -> list[Job]:
         return list(map(_job, self._workflow.dag.jobs))
