@@ -35,8 +35,8 @@ def covering_shortlists(
     least_times = _LEAST_TIMES if len(times) > 2 * _LEAST_TIMES else 1  # few problems share hardly any kernel
     trusted = (kernel for kernel, count in counts.items() if count >= least_times and kernel.name in fit.factors)
     kernels = sorted({*trusted, *leaders, *(row.kernel for row in held)})
-    costs = _log_costs(run, fit, kernels, [row.problem for row in held]).T if held else []
-    lists = [_challenge(run, row, kernels, on_its_problem) for row, on_its_problem in zip(held, costs, strict=True)]
+    costs = _log_costs(run, fit, kernels, [row.problem for row in held])
+    lists = [_challenge(run, row, kernels, costs[:, place]) for place, row in enumerate(held)]
     is_taken = np.array([kernel in leaders for kernel in kernels])
 
     def add(shapes: list[Problem], most: int, least_gain: float) -> None:
@@ -82,9 +82,11 @@ def _challenge(run: Run, row: Row, kernels: list[Instance], costs: Array) -> Sho
 
 def _log_costs(run: Run, fit: CostFit, kernels: list[Instance], shapes: Sequence[Problem]) -> Array:
     """For each kernel and shape. It is infinite where the kernel does not support the shape."""
+    if not shapes:
+        return np.zeros((len(kernels), 0))
     known = {kernel: fit.factors[kernel.name] for kernel in kernels if kernel.name in fit.factors}
     tilings = Logic(run.target, ops=run.ops, cost_factors=known).tilings(kernels)
-    sizes = np.array([shape.sizes.padded[:4] for shape in shapes], float).reshape(-1, 4).T
+    sizes = np.array([shape.sizes.padded[:4] for shape in shapes], float).T
     costs = np.log([tilings[kernel].cost_of(*sizes) for kernel in kernels])
     for variant, name in sorted({(kernel.variant, kernel.family) for kernel in kernels}):
         family = run.ops[variant.op].families[name]

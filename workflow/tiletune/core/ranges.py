@@ -70,7 +70,7 @@ class ProblemRange:
 
     def steps_below(self, point: Problem, per_doubling: int) -> list[Problem]:
         """Those down to the next point, the nearest first. There are none if the range lacks this point."""
-        if point not in self.points():
+        if not (self.holds(point) and m_of(point) in self.tuned_m):
             return []
         below = max((m for m in self.tuned_m if m < m_of(point)), default=self.least_m)
         return [step for step in reversed(self.steps(per_doubling)) if below < m_of(step) < m_of(point)]
