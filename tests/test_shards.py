@@ -4,9 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiletune.core.shards import Shards, dealing_order, part_by_cost, timed_rounds, usual_rounds
+from support import candidates_of, new_run
+from tiletune.core.shards import Shards, part_by_cost, timed_rounds, usual_rounds
 from tiletune.core.status import Stage
 from tiletune.report.time_spent import time_spent
+from tiletune.search.allocate import allocate
+from tiletune.search.prospects import Prospects
+from tiletune.search.shares import round_shares
+from tiletune.store.history import History
 from tiletune.store.summaries import Spent
 from tiletune.system.job_records import JOB_RECORD, JobRecord
 
@@ -19,8 +24,17 @@ def test_large_rounds_overlap_and_small_ones_wait(budget, rounds, last_learns_fr
     assert len(Shards(budget, rounds, emulated=False).learned_from(rounds - 1)) == last_learns_from
 
 
-def test_the_first_of_overlapping_rounds_is_half_as_large_as_the_others():
-    assert [sorted(dealing_order(budget, 4)) for budget in (1199, 1200)] == [[0, 1, 2, 3], [0, 1, 1, 2, 2, 3, 3]]
+@pytest.mark.parametrize(
+    ("method", "budget", "sizes"),
+    [("guided", 1400, [200, 400, 400, 400]), ("guided", 1196, [299] * 4), ("coverage", 1400, [350] * 4)],
+)
+def test_only_a_first_round_that_overlapping_ones_wait_for_is_half_as_large(project, method, budget, sizes):
+    shapes = project.write("s.csv", "m,n,k,dtype\n4096,4096,4096,bf16\n").name
+    search = {"method": method, "shares": "fixed"}
+    run = new_run("sm_90", shapes=shapes, ops="gemm_universal", budget=budget, rounds=4, search=search)
+    candidates = candidates_of(run)
+    allocation, prospects = allocate(run, candidates, History()), Prospects(run, candidates, History(), [])
+    assert [sum(round_shares(run, allocation, index, prospects, None)) for index in range(4)] == sizes
 
 
 @pytest.mark.parametrize(("seconds", "rounds"), [(30, 3), (120, 4), (300, 10), (7200, 12)])

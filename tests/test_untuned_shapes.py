@@ -8,6 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import pytest
+import yaml
 
 from pipeline import tiled_space
 from scripted import CARD, ScriptedDevice
@@ -153,9 +154,7 @@ def test_stream_k_pays_for_rereads_only_where_its_blocks_are_staggered():
     tiling = BUILT_IN.tiling_of(kernel, target)
 
     def staggered_us(rows, columns):
-        return dict(zip(CostFactors._fields, tiling.terms(128 * rows, 128 * columns, 4096, 1), strict=True))[
-            "staggered_rereads"
-        ]
+        return CostFactors(*tiling.terms(128 * rows, 128 * columns, 4096, 1)).staggered_rereads
 
     assert staggered_us(2, 33) == staggered_us(2, 66) == 0  # each tile gets two blocks, or one
     assert staggered_us(2, 48) > 0
@@ -232,6 +231,15 @@ def test_no_covering_kernel_is_probed_if_the_tuned_problems_use_up_the_time(proj
         return seen
 
     assert kernels_run() == kernels_run(name="second", library={"covering_kernels": 0})
+
+
+def test_a_logic_file_may_leave_out_the_factors_of_rereads(project):
+    logic = tune(library={"covering_kernels": 0})
+    document = yaml.safe_load(logic.encoded())
+    for kernel in document["kernels"].values():
+        del kernel["cost_factors"][6:]
+    expected = {kernel: CostFactors(*factors[:6]) for kernel, factors in logic.cost_factors.items()}
+    assert Logic.parse(Path("logic.yaml"), document).cost_factors == expected != {}
 
 
 def test_an_offline_merge_gives_a_variant_one_fit(project):

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from tiletune.config.settings import SearchMethod
 from tiletune.core.shards import dealing_order, round_size
 from tiletune.search.allocate import split
 from tiletune.search.gain import moved
@@ -46,7 +47,8 @@ def round_shares(run: Run, allocation: Allocation, index: int, prospects: Prospe
 def _fixed_shares(run: Run, allocation: Allocation, index: int) -> list[int]:
     """Small shares start in different rounds, so that each round gets its size."""
     rounds, budget = run.settings.rounds, sum(pool.share for pool in allocation.pools)
-    order = range(rounds) if run.settings.has_release_1_jobs else dealing_order(budget, rounds)
+    waits_for_times = run.settings.search.method is SearchMethod.GUIDED and not run.settings.has_release_1_jobs
+    order = dealing_order(budget, rounds) if waits_for_times else range(rounds)
     turns = [turn for turn, dealt_to in enumerate(order) if dealt_to == index]
     shares, offset = [], 0
     for pool in allocation.pools:
