@@ -108,8 +108,8 @@ def test_a_first_round_tries_the_tiles_that_suit_the_values_of_m_between_the_poi
         picks = sample_round(run, 0, candidates, allocate(run, candidates, History()), History(), []).picks
         return {(pick.instance.parameters["tile_m"], pick.instance.parameters["tile_n"]) for pick in picks}
 
-    # At m = 416, 32 by 4 such tiles make one wave.
-    assert (128, 104) in tiles(["384-512"]) - tiles([384, 512])
+    # At m = 448, 32 by 4 such tiles make one wave.
+    assert (128, 112) in tiles(["384-512"]) - tiles([384, 512])
 
 
 def test_later_days_measure_again_only_what_has_changed(project):

@@ -41,3 +41,23 @@ def test_halves_that_turn_cover_each_group_once_and_waste_at_most_one(scheduler,
     items = scheduler.cover(ends.ctypes, len(ends), n, workers, counts.ctypes)
     assert (counts == 1).all()
     assert items == (-(-heights * n // 2)).sum()
+
+
+def tiles_in_order(scheduler, rows, columns, height, width):
+    places = np.zeros((rows * columns, 2), np.int32)
+    scheduler.order(rows, columns, height, width, places.ctypes)
+    return places
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_paired_grid_has_each_tile_once(scheduler, seed):
+    rng = np.random.default_rng(seed)
+    (rows, columns), (height, width) = map(int, 2 ** rng.uniform(0, 8, 2)), map(int, rng.integers(16, 257, 2))
+    places = tiles_in_order(scheduler, rows, columns, height, width)
+    assert sorted(map(tuple, places)) == list(np.ndindex(rows, columns))
+
+
+@pytest.mark.parametrize(("rows", "columns", "shared"), [(32, 4, "row"), (4, 32, "column"), (64, 64, "column")])
+def test_consecutive_blocks_share_the_operand_of_which_a_wave_reads_more(scheduler, rows, columns, shared):
+    places = tiles_in_order(scheduler, rows, columns, 128, 128)[:, ["row", "column"].index(shared)]
+    assert (places[::2] == places[1::2]).all()

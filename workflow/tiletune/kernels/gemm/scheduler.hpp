@@ -51,9 +51,13 @@ private:
 
 // The grid of output tiles. It numbers them column by column within bands of `GroupM` rows, so that concurrent
 // workgroups share operands in the cache.
-template <int GroupM>
+//
+// With `Paired`, the GPU merges the loads of each two consecutive workgroups, so these should share the operand of
+// which a wave reads more. A grid with few columns is then numbered row by row.
+template <int GroupM, bool Paired = false>
 struct TileGrid {
     int rows, columns, k_iters;
+    bool is_by_rows;
     Divisor by_band_tiles, by_last_height;
 
     template <class Problem>
@@ -61,7 +65,8 @@ struct TileGrid {
         : rows(int(rows_of(p, partition))),
           columns(int(columns_of(p, partition))),
           k_iters(int(ceil_div(p.k, partition.depth))),
-          by_band_tiles(GroupM * unsigned(columns)),
+          is_by_rows(Paired && is_narrow(partition)),
+          by_band_tiles((is_by_rows ? 1 : GroupM) * unsigned(columns)),
           by_last_height(rows % GroupM) {}
 
     template <class Problem>
@@ -77,6 +82,7 @@ struct TileGrid {
     // If `rows` or `columns` has been `Resized` on the device, the host's divisors no longer hold.
     template <bool Resized = false>
     TILETUNE_DEVICE WorkItem whole(unsigned tile) const {
+        static_assert(!(Paired && Resized));
         const unsigned band_tiles = GroupM * columns, band = Resized ? tile / band_tiles : tile / by_band_tiles;
         const unsigned within = tile - band * band_tiles, height = min<unsigned>(GroupM, rows - band * GroupM);
         const unsigned column = Resized            ? within / height
@@ -85,6 +91,10 @@ struct TileGrid {
         WorkItem item = {};
         item.tile_row = int(band * GroupM + within - column * height);
         item.tile_column = int(column);
+        if (Paired && is_by_rows) {
+            item.tile_row = int(band);
+            item.tile_column = int(tile - band * columns);
+        }
         item.k_iters = k_iters;
         item.single_tile_row = rows == 1;
         item.single_tile_column = columns == 1;
@@ -92,6 +102,12 @@ struct TileGrid {
     }
 
 private:
+    bool is_narrow(const Partition& partition) const {
+        constexpr int tiles_in_wave = 128;  // about
+        const int rows_in_wave = min(rows, tiles_in_wave / max(columns, 1));
+        return int64_t(columns) * partition.width < int64_t(rows_in_wave) * partition.height;
+    }
+
     template <class Problem>
     static int64_t rows_of(const Problem& p, const Partition& partition) {
         return ceil_div(partition.swapped ? p.n : p.m, partition.height);

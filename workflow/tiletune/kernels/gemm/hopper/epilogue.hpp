@@ -51,6 +51,8 @@ public:
             const bool owns_strips = K::ClusterSplitK::reduce(K::inbox_barrier(), warp_, acc);
             if (!owns_strips) return;
         }
+        if constexpr (K::borrows_buffers)
+            if (params_.stages > K::stages) sync_consumers();  // another warp's MMAs may still read this one's buffer
         if constexpr (K::stream_k) {
             const auto strip_of = [&](int strip) -> auto& { return acc[strip]; };
             const typename K::StreamKFixup fixup(params_.fixup);

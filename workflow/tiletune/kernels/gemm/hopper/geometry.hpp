@@ -11,6 +11,7 @@ struct Geometry {
     OperandBox left_box, right_box;
     bool may_use_tma_store;
     int store_box_length, store_box_lines;
+    int stages, stages_for_one_item;
     int threads, shared_bytes, blocks_per_cu, max_blocks;
     int cluster_size, cluster_k;
     int64_t fixup_bytes;
@@ -24,6 +25,8 @@ constexpr Geometry geometry_of = {K::partition,
                                   K::may_use_tma_store,
                                   K::TmaStore::box_length,
                                   K::TmaStore::box_lines,
+                                  K::stages,
+                                  K::most_stages,
                                   K::threads,
                                   K::shared_bytes,
                                   K::blocks_per_cu,

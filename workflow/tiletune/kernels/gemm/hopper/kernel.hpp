@@ -117,7 +117,8 @@ TILETUNE_DEVICE void consume(const Params<K>& params, typename K::Pipeline pipel
 
 template <class K>
 __global__ void __launch_bounds__(K::threads, K::blocks_per_cu) kernel(const __grid_constant__ Params<K> params) {
-    const typename K::Pipeline pipeline(K::barriers_address());
+    const int stages = K::borrows_buffers ? params.stages : K::stages;
+    const typename K::Pipeline pipeline(K::barriers_address(), stages);
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);  // tells the compiler that it is uniform in the warp
 
     // setmaxnreg needs each role to be one branch of a single if/else. The compiler puts the second branch's code

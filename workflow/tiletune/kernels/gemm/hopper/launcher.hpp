@@ -13,6 +13,12 @@ bool is_mappable(const Matrix& matrix) {
     return max(matrix.lines, matrix.length) < max_size && max(matrix.pitch, matrix.batch_stride) < max_stride;
 }
 
+// Whether the host knows how many work items there are.
+template <class Scheduler>
+constexpr bool has_item_count = false;
+template <class Grid, bool Sliced, bool Batched>
+constexpr bool has_item_count<TileScheduler<Grid, Sliced, Batched>> = true;
+
 // What the driver has answered for one kernel.
 struct KernelFacts {
     platform::PerDevice shared_bytes, resident_clusters;
@@ -49,6 +55,8 @@ public:
         auto& scheduler = params_.scheduler;
         const bool is_persistent = geometry_->cluster_k == 1;
         clusters_ = is_persistent ? scheduler.plan_workers(geometry_->partition, workers) : scheduler.tiles.count();
+        if constexpr (has_item_count<decltype(params_.scheduler)>)
+            if (clusters_ == scheduler.item_count) params_.stages = geometry_->stages_for_one_item;
         return params_.encode_tensor_maps(a_.aligned, b_.aligned, *geometry_);
     }
 

@@ -20,6 +20,7 @@ template <class Problem, class Scheduler, bool SplitK>
 struct KernelParams {
     // Each line of the constant cache costs a miss at first. So what the first load needs lies together.
     Scheduler scheduler;
+    int stages;
     OperandBounds left = {}, right = {};
     bool streams_left, streams_right;
     OperandPrefetch left_prefetch = {}, right_prefetch = {};
@@ -33,6 +34,7 @@ struct KernelParams {
 
     KernelParams(const Problem& p, const Geometry& geometry, Scratch& scratch)
         : scheduler(p, geometry.partition),
+          stages(geometry.stages),
           streams_left(is_streamed(p, geometry.partition, scheduler.tiles.columns)),
           streams_right(is_streamed(p, geometry.partition, scheduler.tiles.rows)),
           destination(p, scheduler.slices, scratch),
@@ -60,8 +62,8 @@ private:
     bool prepare_operands(const LeftMatrix& left_matrix, const RightMatrix& right_matrix, const Geometry& geometry) {
         left_prefetch.prepare(left_matrix);
         right_prefetch.prepare(right_matrix);
-        return left.prepare(left_maps, left_matrix, geometry.left_box, scheduler.tiles.columns == 1) &&
-               right.prepare(right_maps, right_matrix, geometry.right_box, scheduler.tiles.rows == 1);
+        return left.prepare(left_maps, left_matrix, geometry.left_box, scheduler.tiles.columns) &&
+               right.prepare(right_maps, right_matrix, geometry.right_box, scheduler.tiles.rows);
     }
 };
 

@@ -9,15 +9,15 @@ constexpr int barrier_bytes_per_stage = 16;  // two mbarriers: full and empty
 
 // A stage is full when its TMA loads have completed. It is empty when the consumer warps of all the blocks that
 // multicast to each other have released it. Each thread tracks its own current stage.
-template <int Stages, class Cluster>
+template <int MostStages, class Cluster>
 class Pipeline {
 public:
-    TILETUNE_DEVICE explicit Pipeline(uint32_t barriers) : barriers_(barriers) {}
+    TILETUNE_DEVICE Pipeline(uint32_t barriers, int stages) : barriers_(barriers), stages_(stages) {}
 
     // One thread calls this. Lanes would take turns anyway, each behind a fence of its own.
     TILETUNE_DEVICE void initialise(int producer_threads, int consumer_warps) const {
 #pragma unroll
-        for (int stage = 0; stage < Stages; ++stage) {
+        for (int stage = 0; stage < MostStages; ++stage) {
             ptx::barrier_init(full(stage), producer_threads);
             ptx::barrier_init(empty(stage), consumer_warps * Cluster::plane_size);
         }
@@ -27,14 +27,14 @@ public:
     TILETUNE_DEVICE int stage() const { return stage_; }
 
     TILETUNE_DEVICE void advance() {
-        if (++stage_ < Stages) return;
+        if (++stage_ < stages_) return;
         stage_ = 0;
         parity_ ^= 1;
     }
 
     TILETUNE_DEVICE void skip(unsigned k_iters) {
-        parity_ ^= (stage_ + k_iters) / Stages & 1;
-        stage_ = (stage_ + k_iters) % Stages;
+        parity_ ^= (stage_ + k_iters) / stages_ & 1;
+        stage_ = (stage_ + k_iters) % stages_;
     }
 
     TILETUNE_DEVICE void wait_until_empty() const { ptx::barrier_wait(empty(stage_), parity_ ^ 1); }
@@ -55,7 +55,7 @@ public:
     TILETUNE_DEVICE void await_all_releases() {
         if constexpr (Cluster::multicasts) {
 #pragma unroll 1
-            for (int stage = 0; stage < Stages; ++stage, advance()) wait_until_empty();
+            for (int stage = 0; stage < stages_; ++stage, advance()) wait_until_empty();
         }
     }
 
@@ -86,7 +86,7 @@ private:
     TILETUNE_DEVICE uint32_t empty(int stage) const { return full(stage) + 8; }
 
     uint32_t barriers_;
-    int stage_ = 0;
+    int stages_, stage_ = 0;
     uint32_t parity_ = 0;
 };
 

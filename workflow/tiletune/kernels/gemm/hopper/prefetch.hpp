@@ -1,4 +1,4 @@
-// Starts the stream of a weight from memory while the block is still setting up.
+// Starts to fetch the operands from memory while the block is still setting up.
 //
 // The first TMA load must wait for its descriptor, for the barriers and for the previous kernel. That takes about a
 // microsecond, in which memory would be idle. A prefetch into L2 needs none of them: L2 is coherent, so it is safe even
@@ -45,18 +45,18 @@ private:
     int64_t pitch_bytes_, line_bytes_;
 };
 
-// An operand that only one tile reads is bound by memory, as a weight is at small m. Every consumer thread calls this.
+// Of the blocks that read the same lines, only the first prefetches them. Every consumer thread calls this.
 template <class K, class Params>
-TILETUNE_DEVICE void prefetch_streamed_operands(const Params& params) {
+TILETUNE_DEVICE void prefetch_operands(const Params& params) {
     if constexpr (!K::Problem::grouped && !K::Problem::batched) {
         WorkItem item;
         if (!K::work_items(params.scheduler).next(item)) return;
         constexpr int64_t left_bytes = K::Left::bytes / K::tile_m, right_bytes = K::Right::bytes / K::tile_n;
         const int start = item.first_k_iter, end = start + item.k_iters;
-        if (K::Left::can_prefetch && item.single_tile_column)
+        if (K::Left::can_prefetch && item.tile_column == 0 && K::Cluster::rank_n() == 0)
             params.left_prefetch.template start<K::tile_m, K::consumer_threads>(K::tile_top(item), start * left_bytes,
                                                                                 end * left_bytes);
-        if (K::Right::can_prefetch && item.single_tile_row)
+        if (K::Right::can_prefetch && item.tile_row == 0 && K::Cluster::rank_m() == 0)
             params.right_prefetch.template start<K::tile_n, K::consumer_threads>(
                 K::tile_left(item), start * right_bytes, end * right_bytes);
     }

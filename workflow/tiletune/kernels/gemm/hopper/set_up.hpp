@@ -36,7 +36,7 @@ struct SetUp {
             ptx::cluster_arrive_relaxed();
         else
             ptx::named_barrier_arrive<K::threads>(NamedBarrier::set_up);
-        prefetch_streamed_operands<K>(params);
+        prefetch_operands<K>(params);
         __syncwarp();
         if constexpr (K::Cluster::multicasts)
             ptx::cluster_wait();

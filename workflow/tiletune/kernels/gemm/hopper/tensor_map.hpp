@@ -45,15 +45,15 @@ struct OperandBox {
 struct OperandBounds {
     int extent, whole_lines, edge_lines, last_batch;
 
-    // Memory is faster with longer reads. So an operand that is `read_once` is fetched a k-iteration ahead if its tile
-    // is only one box deep.
+    // Memory is faster with longer reads. So an operand that only one or two tiles read is fetched a k-iteration ahead,
+    // if its tile is only one box deep.
     template <class Matrix>
-    bool prepare(OperandMaps& maps, const Matrix& matrix, const OperandBox& box, bool read_once) {
+    bool prepare(OperandMaps& maps, const Matrix& matrix, const OperandBox& box, int readers) {
         extent = int(box.k_major ? matrix.lines : matrix.length);
         whole_lines = box.k_major ? min(box.lines, extent) : box.lines;
         edge_lines = box.k_major ? extent % whole_lines : 0;
         last_batch = int(matrix.batches - 1);
-        const bool fetches_ahead = read_once && box.is_whole_depth && matrix.pitch * sizeof(*matrix.data) % 256 == 0;
+        const bool fetches_ahead = readers <= 2 && box.is_whole_depth && matrix.pitch * sizeof(*matrix.data) % 256 == 0;
         const auto promotion = fetches_ahead ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
         return encode(maps.whole, matrix, box.length, whole_lines, promotion) &&
                (!edge_lines || encode(maps.edge, matrix, box.length, edge_lines, promotion));

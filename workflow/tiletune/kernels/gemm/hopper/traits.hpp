@@ -63,7 +63,8 @@ struct Traits {
                                             Config::split_k* Config::cluster_k,
                                             Config::peers,
                                             swap};
-    using Scheduler = SchedulerFor<Problem, partition, turns_pairs>;
+    using Grid = TileGrid<Config::group_m, /*Paired=*/Cluster::size == 1 && !Problem::grouped>;
+    using Scheduler = SchedulerFor<Problem, partition, turns_pairs, Grid>;
     using Mainloop = hopper::Mainloop<Left, Right, strips, tile_n, tile_k>;
     using StreamKFixup = gemm::StreamKFixup<consumer_threads, strips, tile_n / 2, Cluster::size>;
 
@@ -97,10 +98,22 @@ struct Traits {
     // padded, so that the scales stay aligned.
     static constexpr int buffer_bytes = cluster_split_k ? 16 : consumer_warps * warp_buffer_bytes;
     static constexpr int stages = stages_beside(buffer_bytes);
-    static constexpr int shared_bytes = stages * all_bytes_of_stage + buffer_bytes;
+
+    // A block that has only one work item stores after its last load. Until then, its store buffers are further stages.
+    static constexpr int bytes_before_scales(int count) {
+        return max(count * stage_bytes, stages * stage_bytes + buffer_bytes);
+    }
+    static constexpr int bytes_with(int count) {
+        return bytes_before_scales(count) + count * (scale_bytes + barrier_bytes_per_stage);
+    }
+    static constexpr bool may_borrow =
+        !(pingpong || stream_k || cluster_split_k || Problem::grouped) && bytes_with(stages_beside(0)) <= block_bytes;
+    static constexpr int most_stages = may_borrow ? stages_beside(0) : stages;
+    static constexpr bool borrows_buffers = most_stages > stages;
+    static constexpr int scales_offset = bytes_before_scales(most_stages), shared_bytes = bytes_with(most_stages);
     static_assert(stages >= 2 && (!cluster_split_k || ClusterSplitK::bytes <= stages * stage_bytes));
     static_assert(buffer_bytes % 16 == 0 && scale_bytes % 16 == 0, "scales are copied 16 bytes at a time");
-    using Pipeline = hopper::Pipeline<stages, Cluster>;
+    using Pipeline = hopper::Pipeline<most_stages, Cluster>;
 
     static TILETUNE_DEVICE uint32_t stage_address(int stage) {
         return platform::shared_address(platform::shared_memory()) + stage * stage_bytes;
@@ -111,10 +124,10 @@ struct Traits {
     }
     static TILETUNE_DEVICE uint32_t inbox_barrier() { return stage_address(stages); }
     static TILETUNE_DEVICE uint32_t barriers_address() {
-        return stage_address(stages) + buffer_bytes + stages * scale_bytes;
+        return stage_address(0) + scales_offset + most_stages * scale_bytes;
     }
     static TILETUNE_DEVICE unsigned char* scales_of_stage(int stage) {
-        return platform::shared_memory() + stages * stage_bytes + buffer_bytes + stage * scale_bytes;
+        return platform::shared_memory() + scales_offset + stage * scale_bytes;
     }
 
     // An iterator over this block's work items. The producer and the consumers each run their own copy.

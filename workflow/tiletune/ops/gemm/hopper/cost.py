@@ -7,19 +7,19 @@ import numpy as np
 from tiletune.core.problem import Problem, Variant
 from tiletune.ops.family import Points
 from tiletune.ops.gemm import model
-from tiletune.ops.gemm.hopper import traits
+from tiletune.ops.gemm.hopper import l2, traits
 from tiletune.ops.tiling import Tiling, ceil_div, soft_maximum
 from tiletune.targets import Target
 
 # Fitted to times from an H100, and rounded. Rates are in bytes a second.
-_LAUNCH_SECONDS, _CLUSTER_SECONDS, _SECOND_KERNEL_SECONDS, _ITERATION_SECONDS = 2.3e-6, 3e-7, 1.4e-6, 1.9e-7
-_MEMORY_RATE, _CACHE_RATE, _PARTIALS_RATE = 3.2e12, 20e12, 1.5e12  # of the whole GPU
-_LOAD_RATE, _STORE_RATE, _CLUSTER_SUM_RATE, _FIX_UP_RATE = 110e9, 24e9, 16e9, 27e9  # of one SM
-_CONVERSION_RATE, _LONE_CONVERSION_RATE = 45e9, 36e9  # 4-bit weights on one SM, with several consumers or only one
-_STAGE_CHANGE_SECONDS = 6e-8  # in the loop that converts them
-_THREE_STAGES_COST = 1.06
-_PROMOTION_COST, _LONE_PROMOTION_COST = 1.3, 1.6  # of 8-bit floats, with several warp groups on a tile or only one
-_STAGGERED_COST = 1.45  # Stream-K blocks that are at different k share nothing in the cache
+_LAUNCH_SECONDS, _CLUSTER_SECONDS, _SECOND_KERNEL_SECONDS, _ITERATION_SECONDS = 2.5e-6, 2.4e-7, 2.4e-6, 1.3e-7
+_MEMORY_RATE, _CACHE_RATE, _PARTIALS_RATE = 3.15e12, 7e12, 2.4e12  # of the whole GPU
+_LOAD_RATE, _STORE_RATE, _CLUSTER_SUM_RATE, _FIX_UP_RATE = 165e9, 40e9, 20e9, 31e9  # of one SM
+_CONVERSION_RATE, _LONE_CONVERSION_RATE = 41e9, 33e9  # 4-bit weights on one SM, with several consumers or only one
+_STAGE_CHANGE_SECONDS = 7e-8  # in the loop that converts them
+_STAGES_NOT_LOADING = 1.25  # those that the consumers hold
+_PROMOTION_COST, _LONE_PROMOTION_COST = 1.2, 1.7  # of 8-bit floats, with several warp groups on a tile or only one
+_STAGGERED_COST = 1.3  # Stream-K blocks that are at different k share nothing in the cache
 
 # A cluster lies within one GPC, so larger clusters leave SMs idle. By the cluster's size, the SMs of 132 that are used.
 _USED_SMS = np.array([0, 132, 132, 117, 120, 110, 102, 105, 120])
@@ -36,19 +36,21 @@ def seconds(form: model.Form, p: Points, target: Target, problem: Problem) -> An
     tiles = model.row_tiles(form, problem, along_m) * ceil_div(n, along_n) * blocks_of_piece
     share = model.share(form, p, tiles, ceil_div(k, p.tile_k), p.split_k * p.cluster_k, units)
     waves = ceil_div(share.blocks, units)
-    rows = np.minimum(p.tile_m, np.where(p.swap, n, tallest))
-    columns = np.minimum(p.tile_n, np.where(p.swap, tallest, n))
+    height, width = np.where(p.swap, n, tallest), np.where(p.swap, tallest, n)
+    rows, columns = np.minimum(p.tile_m, height), np.minimum(p.tile_n, width)
 
     iterations = waves * (share.iterations + share.staggered_iterations * (_STAGGERED_COST - 1))
     left_bytes, right_bytes = traits.line_bytes(p, problem.types)
-    cached_bytes = rows * left_bytes * _load_share(p.cluster_n) + columns * right_bytes * _load_share(p.cluster_m)
+    left_share, right_share = l2.fetched_shares(p, height, width, np.minimum(share.blocks, units))
+    cached_bytes = rows * left_bytes * left_share + columns * right_bytes * right_share
+    load_rate = _LOAD_RATE * (1 - _STAGES_NOT_LOADING / np.maximum(2, traits.stages(p, target, problem.types)))
     main_loop = soft_maximum(
         iterations * _consumer_seconds(p, target, problem, waves),
-        iterations * (rows * left_bytes + columns * right_bytes) / _LOAD_RATE,
+        iterations * (rows * left_bytes + columns * right_bytes) / load_rate,
         iterations * cached_bytes * share.blocks / waves / _CACHE_RATE,
         form.least_bytes(problem) / _MEMORY_RATE,
         iterations * _ITERATION_SECONDS,
-    ) * np.where(traits.stages(p, target, problem.types) == 3, _THREE_STAGES_COST, 1)
+    )
 
     exposed_tiles = np.where(p.pingpong, (waves * share.tiles + 1) / 2, waves * share.tiles)
     stores = exposed_tiles * rows * columns * _store_cost(form, p, problem) / _STORE_RATE
