@@ -26,7 +26,7 @@ from tiletune.system.paths import WORKFLOW
 
 BUDGET, ROUNDS, COURSE, COURSE_ROUNDS = 840, 12, 480, 30
 COMPILE_S, LAUNCHES = 1, 32
-SEEDS, SCENARIOS = range(3, 7), range(1000, 1400)  # lower ones have served to choose the constants of search/gain.py
+SEEDS, SCENARIOS = range(30, 50), range(2000, 2800)  # lower ones have served to choose the constants of search/gain.py
 SEARCH = default_settings().search
 WEIGHTS = list(json.loads((WORKFLOW / "config/op_weights.json").read_text())["weights"].values())
 
@@ -55,7 +55,7 @@ def tune(courses, weights, calls, rate):
             bests = np.array([best_of(times) for times, _ in seen])
             stakes = map(Stake, calls * bests / (calls @ bests), bests)
             rates = [rate(times, stake) / costs.mean() for (times, costs), stake in zip(seen, stakes, strict=True)]
-            shares = moved(weights, np.array(rates), SEARCH.floor)
+            shares = moved(weights, np.array(rates), SEARCH.least_share)
         tried += split(BUDGET // ROUNDS, shares.tolist(), (COURSE - tried).tolist())
         seen = [(times[:count], costs[:count]) for (times, costs), count in zip(courses, tried, strict=True)]
         curve.append((sum(costs.sum() for _, costs in seen), calls @ [best_of(times) for times, _ in seen]))

@@ -2,7 +2,7 @@
 
 The run must have started from an empty store. Each pool gives its instances in the order in which the run tried them,
 with the times and costs that it recorded, so the two methods differ only in how they split the rounds. The split is the
-pipeline's own. The budgets are at most `search.floor` of the run's, which every pool's record covers.
+pipeline's own. A pool whose record has run out leaves its share to the others.
 
 In the first workload, all problems weigh alike, as in the run. In the others, the ops' calls are drawn from a
 log-normal distribution, and a problem weighs by its time.
@@ -27,7 +27,7 @@ from tiletune.store.history import History
 from tiletune.store.manifests import CANDIDACIES, POOLS, SCREENED, Screened
 from tiletune.store.run import Run
 
-ROUNDS, SHARES_OF_THE_FLOOR, SCENARIOS = 12, (0.5, 1), 8
+ROUNDS, SHARES_OF_THE_RUN, SCENARIOS = 12, (0.15, 0.3), 8
 
 
 class Recording:
@@ -97,7 +97,7 @@ def main(folder):
     settings = recording.run.settings
     print("spread,budget,time to match in the mean curves,median of scenarios,fixed over best,moving over best")
     for spread in (0, 1, 2):
-        for budget in (round(share * settings.search.floor * settings.budget) for share in SHARES_OF_THE_FLOOR):
+        for budget in (round(share * settings.budget) for share in SHARES_OF_THE_RUN):
             methods = "fixed", "moving"
             drawn = workloads(recording.run, spread)
             curves = np.array([[replay(recording, calls, budget, each) for each in methods] for calls in drawn])

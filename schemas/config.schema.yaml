@@ -104,7 +104,7 @@ properties:
       floor:
         description: >-
           The fraction of an op's starting share that is split evenly over its types and layouts. The rest is split in
-          proportion to their call-weighted time. It is also the fraction of each starting share that never moves.
+          proportion to their call-weighted time.
         type: number
         exclusiveMinimum: 0
         maximum: 1
@@ -113,6 +113,12 @@ properties:
         description: With `moving`, each round of a guided search goes to where the most is still to gain. With `fixed`, the op weights hold throughout.
         enum: [moving, fixed]
         default: moving
+      least_share:
+        description: The fraction of each starting share that never moves.
+        type: number
+        minimum: 0
+        maximum: 1
+        default: 0.05
   op_weights:
     description: The file that splits the budget over ops, in CK Tile Engine's format.
     type: string

@@ -127,7 +127,11 @@ def rounds_by_op(run, vendor_us=None, costs_s=(1, 1)):
 def test_the_op_that_loses_to_the_vendor_gets_more_after_the_first_round(two_ops):
     first, second, _ = rounds_by_op(two_ops(), vendor_us=50)
     assert first == [20, 20]
-    assert 0.3 * 20 <= second[0] < 17
+    assert 0 < second[0] < 17
+
+
+def test_no_op_gets_less_than_its_least_share(two_ops):
+    assert rounds_by_op(two_ops(search={"least_share": 0.5}), costs_s=(1000, 1))[1:] == [[10, 30]] * 2
 
 
 def test_the_op_whose_instances_cost_less_gets_more(two_ops):

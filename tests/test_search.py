@@ -81,7 +81,7 @@ def test_a_sample_is_seeded_by_the_run(project):
 
 def test_a_problem_s_first_picks_have_its_lowest_estimates_even_if_it_has_results(project):
     shapes = project.write("shapes.csv", "m,n,k,dtype\n320,4608,3584,bf16\n")
-    run = new_run("sm_90", budget=40, rounds=1, shapes=str(shapes))
+    run = new_run("sm_90", budget=40, rounds=1, shapes=str(shapes), search={"shares": "fixed"})
     pool = next(pool for pool in pools_of(run) if pool.family.name == "hopper")
     estimates = pool.estimates(run.target, run.problems[0])
     others = np.argsort(estimates)[100:110]

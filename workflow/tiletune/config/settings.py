@@ -21,6 +21,7 @@ class SearchSettings(Record, frozen=True):
     explore: float
     floor: float
     shares: Literal["moving", "fixed"] = "fixed"  # as in release 1, whose runs did not state it
+    least_share: float = 1
 
     @property
     def follows_gain(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tiletune.search.grid import Numbers
 
+_REPEATED = 0.5  # of the later half's progress, by as many instances again
 _DOUBT = 1.0  # the share of its time that a search may still take off, over the root of the instances tried
 _HEAD_START = 8  # instances that every search counts as having tried
 _MOST_GAIN = 0.9
@@ -43,13 +44,13 @@ def progress(times: Numbers) -> float:
 def gain_rate(times: Numbers, stake: Stake) -> float:
     """The share of the workload's time that one more instance should save, in a pool that has found these times.
 
-    Trying as many again should bring what the later half has brought, and more where little was tried or where the
-    vendor shows that more is possible. A pool that lags behind another must first catch up.
+    Trying as many again should bring part of what the later half has brought, and more where little was tried or where
+    the vendor shows that more is possible. A pool that lags behind another must first catch up.
     """
     gain = 1.0
     if stake.best is not None:
         behind_vendor = max(0, 1 - stake.vendor / stake.best) if stake.vendor else 0
-        saved = min(_MOST_GAIN, progress(times) + _DOUBT / math.sqrt(len(times) + 1) + behind_vendor)
+        saved = min(_MOST_GAIN, _REPEATED * progress(times) + _DOUBT / math.sqrt(len(times) + 1) + behind_vendor)
         own = best_of(times) if math.isfinite(best_of(times)) else stake.best
         gain = max(0, 1 - max(stake.roofline, own * (1 - saved)) / stake.best)
     return stake.weight * gain / (len(times) + _HEAD_START)

@@ -62,7 +62,7 @@ def _weights_by_gain(run: Run, starting: Numbers, prospects: Prospects, groups: 
     has_weight = [bool(each.pool.weight and run.settings.weights[each.pool.variant.op]) for each in prospects.pools]
     rates, weights = prospects.rates_per_second() * has_weight, starting.copy()
     for group in groups:
-        weights[group] = moved(starting[group], rates[group], run.settings.search.floor)
+        weights[group] = moved(starting[group], rates[group], run.settings.search.least_share)
     return weights
 
 
