@@ -195,6 +195,13 @@ def test_later_days_keep_the_fit_until_a_row_or_the_card_changes(project):
     assert tune(first, [promoted]).rows[promoted].purpose is Purpose.WORKLOAD
 
 
+@pytest.mark.parametrize(("held", "has_screened", "adds"), [(1, False, False), (1, True, True), (0, False, True)])
+def test_a_run_that_screens_nothing_adds_only_the_first_covering_kernels(project, held, has_screened, adds):
+    before, run, history = tune(library={"covering_kernels": held}), run_on(PROBLEMS), history_of(screened())
+    lists, _ = with_covering(run, history, before, shortlists(run, history, before), has_screened=has_screened)
+    assert any(each.need is Need.COVERING for each in lists) == adds
+
+
 def test_covering_kernels_wait_when_a_time_budget_has_run_out(project):
     late = Clock(Schedule(seconds=30, ending_s=1, finish_s=1, instance_s=1, finalist_s=1), used_s=60)
     assert not covering(tune(tune(library={"covering_kernels": 0}), clock=late))

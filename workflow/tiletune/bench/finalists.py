@@ -62,11 +62,12 @@ def choose_finalists(
     last_try: bool,
     clock: Clock = UNLIMITED,
     builds_late: bool = False,
+    has_screened: bool = True,
 ) -> Finalists:
     """`history` includes this run's screens. With `builds_late`, the final comparison builds the challengers."""
     barred = history.barred()
     lists = _within_time(run, shortlists(run, history, incumbents), threads, clock, builds_late)
-    lists, fits = with_covering(run, history, incumbents, lists, _spare_lists(lists, threads, clock))
+    lists, fits = with_covering(run, history, incumbents, lists, _spare_lists(lists, threads, clock), has_screened)
     listed = {kernel for shortlist in lists for kernel in shortlist.kernels}
     fallbacks, kept = needed_fallbacks(run, incumbents), indispensable(run, incumbents)
     needed = {*fallbacks, *incumbents.kernels(), *listed}
@@ -102,7 +103,12 @@ def _by_urgency(lists: list[Shortlist]) -> list[Instance]:
 
 
 def with_covering(
-    run: Run, history: History, incumbents: Logic, lists: list[Shortlist], most_added: int | None = None
+    run: Run,
+    history: History,
+    incumbents: Logic,
+    lists: list[Shortlist],
+    most_added: int | None = None,
+    has_screened: bool = True,
 ) -> tuple[list[Shortlist], list[CostFit]]:
     """Fits the cost model of each variant. Only one that has proved itself may choose covering kernels."""
     barred, fits, by_variant = history.barred(), [], []
@@ -111,7 +117,8 @@ def with_covering(
     for variant, times in screened.items():
         if fit := fit_costs(run.ops, run.target, variant, times_to_fit(variant, screened)):
             fits.append(fit)
-        if fit and fit.is_trusted and run.settings.wants_covering and not _is_covered(variant, lists, incumbents):
+        is_covered = _is_covered(variant, lists, incumbents, has_screened)
+        if fit and fit.is_trusted and run.settings.wants_covering and not is_covered:
             own = {kernel for kernel in leaders if run.ops.served(kernel) == variant and kernel.name not in barred}
             by_variant.append(covering_shortlists(run, fit, times, own, incumbents))
     # A variant's first ones gain the most, so the variants take turns in case time runs out.
@@ -132,9 +139,9 @@ def _expected_seconds(lists: list[Shortlist], schedule: Schedule) -> float:
     return schedule.problem_s * sum(shortlist.need is not Need.SETTLED for shortlist in lists)
 
 
-def _is_covered(variant: Variant, lists: list[Shortlist], incumbents: Logic) -> bool:
-    """A run that has found no challenger leaves the covering rows as they are too."""
-    is_settled = all(each.need is Need.SETTLED for each in lists if each.problem.variant == variant)
+def _is_covered(variant: Variant, lists: list[Shortlist], incumbents: Logic, has_screened: bool) -> bool:
+    """A run that has screened nothing, or has found no challenger, leaves the covering rows as they are."""
+    is_settled = not has_screened or all(each.need is Need.SETTLED for each in lists if each.problem.variant == variant)
     return is_settled and any(row.purpose is Purpose.COVERING for row in incumbents.rows_of(variant))
 
 
