@@ -215,6 +215,18 @@ def test_the_rules_and_the_launchers_support_the_same_problems(built):
     assert_same_answers(kernels, target)
 
 
+def hopper_shared_bytes(point, target, types):
+    """For each size of the store buffers, without and with the further stages that may borrow them."""
+    stages, stage_bytes = traits.stages(point, target, types), traits.stage_bytes(point, types)
+    all_bytes = traits.all_bytes_of_stage(point, types)
+    most_stages = ((target.shared_bytes + 1024) // point.blocks_per_cu - 1024) // all_bytes
+    return [
+        max(count * stage_bytes, stages * stage_bytes + buffer_bytes) + count * (all_bytes - stage_bytes)
+        for buffer_bytes in (16, *(size * point.consumers for size in (4096, 8192, 16384)))
+        for count in (stages, most_stages)
+    ]
+
+
 def test_the_rules_count_the_threads_and_the_shared_memory_that_the_launchers_ask_for(built):
     target, kernels = built
     for instance, kernel in kernels.items():
@@ -224,9 +236,7 @@ def test_the_rules_count_the_threads_and_the_shared_memory_that_the_launchers_as
             point = SimpleNamespace(**{axis: np.array(value) for axis, value in instance.parameters.items()})
             if instance.family == "hopper":  # its pipeline takes all the stages that fit
                 assert target.resident_workgroups(kernel.threads, kernel.shared_bytes, 16) >= point.blocks_per_cu
-                stage_bytes = traits.all_bytes_of_stage(point, instance.types)
-                buffer_bytes = kernel.shared_bytes - traits.stages(point, target, instance.types) * stage_bytes
-                assert buffer_bytes in (16, *(size * point.consumers for size in (4096, 8192, 16384))), instance.name
+                assert kernel.shared_bytes in hopper_shared_bytes(point, target, instance.types), instance.name
                 continue
             sizes = kernel.shared_bytes, kernel.shared_bytes - 1
             fits = [bool(rule(point, replace(target, shared_bytes=size), instance.variant)) for size in sizes]
