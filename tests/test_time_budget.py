@@ -1,6 +1,8 @@
 """A budget that is a time. No test here depends on how fast the host is: clocks are scripted."""
 
+import contextlib
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from scripted import ScriptedDevice
 from support import GEMM, candidates_of, gemm_problem, new_run, tiled_instance
 from tiletune.bench.final import FinalPass
 from tiletune.bench.finalists import build_leaders, choose_finalists
+from tiletune.bench.late_builds import LateBuilds
 from tiletune.bench.screen import Screen
 from tiletune.build.backends import Backends
 from tiletune.build.binaries import compile_shard, write_sources
@@ -33,7 +36,7 @@ from tiletune.store.manifests import SCREENED, Finalists, Need, Sample, Screened
 from tiletune.store.schedule import OUT_OF_TIME, Clock, Schedule
 from tiletune.system.job_records import JOB_RECORD, RUNNING_SINCE_VARIABLE, JobRecord, seconds_used
 
-SCHEDULE = Schedule(seconds=100, ending_s=40, finish_s=10, instance_s=0.1, finalist_s=1)
+SCHEDULE = Schedule(seconds=100, ending_s=40, finish_s=10, instance_s=0.1, finalist_s=1, margin_s=3)
 VARIANT = GEMM.variants[0]
 A, B, C = KERNELS = [tiled_instance(VARIANT, group_m=group) for group in (1, 2, 3)]
 
@@ -185,10 +188,10 @@ def test_no_runner_up_is_built_in_the_time_that_the_comparisons_need(run, monkey
     assert [shortlist.kernels for shortlist in finalists.problems] == [kernels] * 3
 
 
-def compare(run, before, needs, clock, time_of):
+def compare(run, before, needs, clock, time_of, builds=None):
     lists = [Shortlist(problem, KERNELS, need) for problem, need in zip(run.problems, needs, strict=True)]
     finalists, journal = Finalists(barred=[], failures=[], problems=lists), Path(tempfile.mkdtemp(dir="."))
-    final = FinalPass(run, ScriptedDevice(run, time_of), finalists, before, journal, clock).run()
+    final = FinalPass(run, ScriptedDevice(run, time_of), finalists, before, journal, clock, builds=builds).run()
     return final, Account(run, before, final).after
 
 
@@ -202,6 +205,37 @@ def test_when_time_is_up_rows_stay_and_only_those_in_doubt_are_compared(run):
     assert {problem: row.kernel for problem, row in after.rows.items()} == {doubtful: B, challenged: A}
     assert after.rows[challenged] == before.rows[challenged]
     assert (final.skipped, final.survey) == ([f"{new}: {OUT_OF_TIME}"], [])
+
+
+@pytest.mark.parametrize(("used_s", "rows"), [(92, [16, 32, 48]), (94, [16, 48])])
+def test_a_new_problem_may_use_the_margin_and_no_layout_is_left_without_a_row(project, run, used_s, rows):
+    project.write("shapes.csv", "m,n,k,dtype,layout\n16,64,64,fp16,rcr\n32,64,64,fp16,rcr\n48,64,64,fp16,rrr\n")
+    assert rows_found(run(), ScriptedClock(used_s)) == rows
+
+
+def test_when_time_is_up_the_new_problem_with_the_most_time_has_had_its_turn(project, run):
+    project.write("shapes.csv", "m,n,k,dtype,calls\n16,64,64,fp16,2\n32,64,64,fp16,50\n48,64,64,fp16,1\n")
+    assert rows_found(run(), ScriptedClock(95)) == [32]
+
+
+def rows_found(run, clock):
+    lists = [Shortlist(problem, [tiled_instance(problem.variant)], Need.NEW) for problem in run.problems]
+    finalists, before = Finalists(barred=[], failures=[], problems=lists), Logic(run.target)
+    final = FinalPass(run, ScriptedDevice(run, lambda *_: 10), finalists, before, Path("journal"), clock).run()
+    return sorted(problem.sizes["m"] for problem in Account(run, before, final).after.rows)
+
+
+def test_a_hurried_comparison_does_not_wait_for_a_kernel_that_it_leaves_out(run, monkeypatch):
+    run, has_ended = run(), threading.Event()
+
+    def build(run, backends, kernel):
+        assert kernel != C or has_ended.wait(60)
+
+    monkeypatch.setattr("tiletune.bench.late_builds.build_shippable", build)
+    with contextlib.closing(LateBuilds(run, KERNELS, compilers=3)) as builds:
+        final, _ = compare(run, Logic(run.target), [Need.NEW] * 3, ScriptedClock(91), lambda *_: 10, builds)
+        has_ended.set()
+    assert [comparison.candidates for comparison in final.comparisons] == [[A.name, B.name]] * 3
 
 
 def test_a_hurried_comparison_still_finds_a_wrong_leader(run):

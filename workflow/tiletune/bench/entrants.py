@@ -20,18 +20,19 @@ class Entrants:
         self._expected = problems
         self._journal.qualify([*fallbacks, *self._built_for(problems)])
 
-    def has_any(self, problem: Problem) -> bool:
-        return bool(self._journal.not_barred(self._kernels[problem]))
-
-    def ready_for(self, problem: Problem) -> list[Instance]:
-        """Waits until an expected problem's kernels are built and probed, and returns those that have not failed."""
-        if any(map(self._builds.is_pending, self._kernels[problem])):
-            self._collect(self._kernels[problem])
-            self._journal.qualify(self._built_for(each for each in self._expected if each.variant == problem.variant))
+    def left_for(self, problem: Problem) -> list[Instance]:
+        """Those that have not failed, whether or not they are built yet."""
         return self._journal.not_barred(self._kernels[problem])
 
-    def narrow(self, problem: Problem, kernels: list[Instance]) -> None:
-        self._kernels[problem] = kernels
+    def ready_for(self, problem: Problem, most: int | None = None) -> list[Instance]:
+        """The first kernels of an expected problem. This waits until they are built and probed."""
+        while any(map(self._builds.is_pending, first := self.left_for(problem)[:most])):
+            self._collect(first)
+            self._journal.qualify(self._built_for(each for each in self._expected if each.variant == problem.variant))
+        return first
+
+    def drop(self, problem: Problem, kernels: set[Instance]) -> None:
+        self._kernels[problem] = [kernel for kernel in self._kernels[problem] if kernel not in kernels]
 
     def _built_for(self, problems: Iterable[Problem]) -> list[Instance]:
         kernels = (kernel for problem in problems for kernel in self._kernels[problem])

@@ -16,6 +16,7 @@ from tiletune.bench.finalists import indispensable, needed_fallbacks
 from tiletune.bench.journal import Journal
 from tiletune.bench.late_builds import LateBuilds
 from tiletune.bench.methods import BRIEF_WARM_UP, Effort, loads_the_card
+from tiletune.bench.shortlists import by_urgency
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.survey import survey
 from tiletune.bench.sweep import Sweep
@@ -176,8 +177,8 @@ class FinalPass:
 
     def _next_problems(self) -> list[Problem]:
         """The most urgent come first. No covering kernel is even probed while another problem waits."""
-        waiting = [problem for problem in self._problems if problem not in self._skipped and self._is_open(problem)]
-        waiting.sort(key=lambda problem: list(Need).index(self._need(problem)))
+        unsettled = (problem for problem in self._problems if problem not in self._skipped and self._is_open(problem))
+        waiting = by_urgency(self._run, {problem: self._need(problem) for problem in unsettled})
         if urgent := [it for it in waiting if it not in self._covering or self._need(it) is Need.REQUIRED]:
             return urgent
         if self._clock.left_to_compare > 0:
@@ -199,8 +200,8 @@ class FinalPass:
 
     def _decide_in_time(self, problem: Problem, waiting: int) -> None:
         """A time budget may cost a problem its extra samples and finalists, or its turn, but never any verification."""
-        time_left, started, need = self._clock.left_to_compare, time.monotonic(), self._need(problem)
-        if time_left <= 0 and need is not Need.REQUIRED and (self._comparisons or need is not Need.NEW):
+        time_left, started = self._clock.left_to_compare, time.monotonic()
+        if time_left <= 0 and self._can_wait(problem):
             self._postpone(problem)
         elif problem in self._covering:  # it only has to show which kernel to add
             self._decide(problem, self._effort._replace(most_samples=0, warm_up=BRIEF_WARM_UP))
@@ -209,6 +210,13 @@ class FinalPass:
         else:
             self._decide(problem, self._effort._replace(warm_up=self._warm_up_for(problem)))
             self._full_seconds.append(time.monotonic() - started)
+
+    def _can_wait(self, problem: Problem) -> bool:
+        """A problem without a row borrows another's kernel. If its variant has none, the slow fallback would run."""
+        if (need := self._need(problem)) is not Need.NEW:
+            return need is not Need.REQUIRED
+        has_neighbour = any(each.variant == problem.variant for each in (*self._incumbents, *self._comparisons))
+        return has_neighbour and self._clock.left_for_new_rows <= 0
 
     def _warm_up_for(self, problem: Problem) -> float:
         return 1 if loads_the_card(self._run.ops[problem.op], problem, self._run.target) else BRIEF_WARM_UP
@@ -232,18 +240,17 @@ class FinalPass:
 
     def _is_open(self, problem: Problem) -> bool:
         if problem not in self._comparisons:
-            return problem in self._needs or not self._entrants.has_any(problem)
+            return problem in self._needs or not self._entrants.left_for(problem)
         comparison = self._comparisons[problem]
         return self._winner(comparison) is None and comparison.candidates != [self._fallback(problem).name]
 
     def _decide(self, problem: Problem, effort: Effort, most_kernels: int | None = None) -> None:
-        candidates = self._entrants.ready_for(problem)
-        kernels = candidates[:most_kernels] or [self._fallback(problem)]
+        kernels = self._entrants.ready_for(problem, most_kernels) or [self._fallback(problem)]
         comparison = self._journal.compare(problem, kernels, effort, solutions=self._solutions[problem])
         self._solutions[problem] = [each.solution for each in comparison.solutions]
         # Those that declined, or gave no real time, would do the same again.
         verified = [row.kernel for row in self._verified(comparison)]
-        self._entrants.narrow(problem, [*verified, *candidates[len(kernels) :]])
+        self._entrants.drop(problem, set(kernels).difference(verified))
         leader, incumbent = self._winner(comparison), self._incumbents.get(problem)
         if leader and incumbent and incumbent.kernel in verified and leader.kernel != incumbent.kernel:
             # Among many challengers on many problems, some lead by luck. Luck does not repeat on fresh samples.

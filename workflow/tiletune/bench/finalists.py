@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tiletune.bench.cost_fit import fit_costs, screened_times, times_to_fit
 from tiletune.bench.covering import covering_shortlists
 from tiletune.bench.late_builds import as_unfit
-from tiletune.bench.shortlists import shortlists
+from tiletune.bench.shortlists import by_urgency, shortlists
 from tiletune.build.backends import Backends
 from tiletune.build.shippable import build_alone, shippable
 from tiletune.compilers.command import CompilerKilledError
@@ -72,7 +72,7 @@ def choose_finalists(
     fallbacks, kept = needed_fallbacks(run, incumbents), indispensable(run, incumbents)
     needed = {*fallbacks, *incumbents.kernels(), *listed}
     needed -= {kernel for kernel in incumbents.kernels() if kernel.name in barred and kernel not in fallbacks}
-    late = [kernel for kernel in _by_urgency(lists) if builds_late and kernel.name not in kept]
+    late = [kernel for kernel in _in_order_of_use(run, lists) if builds_late and kernel.name not in kept]
     early = sorted(needed.difference(late))
     errors = build_alone(run, Backends.for_run(run), early, threads)
     for name, error in errors.items():
@@ -97,9 +97,10 @@ def choose_finalists(
     )
 
 
-def _by_urgency(lists: list[Shortlist]) -> list[Instance]:
-    in_order = sorted(lists, key=lambda shortlist: list(Need).index(shortlist.need))
-    return list(dict.fromkeys(kernel for shortlist in in_order for kernel in shortlist.kernels))
+def _in_order_of_use(run: Run, lists: list[Shortlist]) -> list[Instance]:
+    kernels = {shortlist.problem: shortlist.kernels for shortlist in lists}
+    problems = by_urgency(run, {shortlist.problem: shortlist.need for shortlist in lists})
+    return list(dict.fromkeys(kernel for problem in problems for kernel in kernels[problem]))
 
 
 def with_covering(

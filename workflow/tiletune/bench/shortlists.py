@@ -1,6 +1,7 @@
 """Chooses the kernels for each problem's final comparison, and the rows that need none."""
 
 import heapq
+from collections.abc import Mapping
 
 from tiletune.build.shippable import shippable
 from tiletune.config.policy import RankBy
@@ -33,6 +34,17 @@ def shortlists(run: Run, history: History, incumbents: Logic) -> list[Shortlist]
                 need, kernels = Need.SETTLED, [row.kernel, *beaten]
         lists.append(Shortlist(problem, kernels, need))
     return lists
+
+
+def by_urgency(run: Run, needs: Mapping[Problem, Need]) -> list[Problem]:
+    """By need, and then by call-weighted time."""
+    calls = {} if run.has_equal_calls else run.calls
+
+    def urgency(problem: Problem) -> tuple[int, float]:
+        seconds = calls.get(problem, 0) * run.ops[problem.op].floor_seconds(problem, run.target)
+        return list(Need).index(needs[problem]), -seconds
+
+    return sorted(needs, key=urgency)
 
 
 def fastest(run: Run, history: History, problem: Problem) -> dict[Instance, float]:

@@ -64,13 +64,15 @@ def schedule_of(run: Run, incumbents: Logic, compilers: int, gpus: int) -> Sched
         min(pace.ending(compared + covering) + pace.finish, _MOST_FOR_THE_ENDING * seconds),
         min(pace.ending(HURRIED_SHARE * compared) + pace.finish, _MOST_FOR_A_HURRIED_ENDING * seconds),
     )
+    finish_s = min(_FINISH_MARGIN * pace.finish, ending_s / 2)
     return Schedule(
         seconds=seconds,
         ending_s=ending_s,
-        finish_s=min(_FINISH_MARGIN * pace.finish, ending_s / 2),
+        finish_s=finish_s,
         instance_s=pace.sweep(1, compilers, gpus),
         finalist_s=FINALIST_COST * pace.compile,
         problem_s=pace.final,
+        margin_s=max(0, finish_s - pace.finish),
     )
 
 

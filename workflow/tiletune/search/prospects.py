@@ -72,9 +72,8 @@ class Prospects:
 
 
 def _stakes(run: Run, history: History, pools: list[Prospect]) -> dict[Problem, Stake]:
-    """Equal calls mean a list of shapes that all matter alike. Otherwise a problem counts by its time."""
     seconds = workload_seconds(run, history)
-    weights = seconds if len(set(run.calls.values())) > 1 else dict.fromkeys(seconds, 1.0)
+    weights = dict.fromkeys(seconds, 1.0) if run.has_equal_calls else seconds
     whole, stakes = sum(weights.values()), {}
     for problem, weight in weights.items():
         if run.policy.rank_by is RankBy.DEVICE:

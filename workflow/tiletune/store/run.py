@@ -66,6 +66,11 @@ class Run:
     def calls(self) -> dict[Problem, int]:
         return {demand.problem: demand.calls for demand in self.settings.problems}
 
+    @cached_property
+    def has_equal_calls(self) -> bool:
+        """Such a workload is a list of shapes that all matter alike. In any other, a problem counts by its time."""
+        return len(set(self.calls.values())) <= 1
+
     @property
     def problems(self) -> list[Problem]:
         return list(self.calls)

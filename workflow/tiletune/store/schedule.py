@@ -22,6 +22,7 @@ class Schedule(Record, frozen=True, kw_only=True):
     instance_s: float  # for one instance, with all compilers and GPUs at work
     finalist_s: float  # for one compiler to build one finalist
     problem_s: float = 0  # to build and compare one problem's finalists
+    margin_s: float = 0  # of finish_s, beyond the forecast
 
 
 class Clock:
@@ -55,6 +56,11 @@ class Clock:
     @property
     def left_to_compare(self) -> float:
         return self.schedule.seconds - self.schedule.finish_s - self.used_s if self.schedule else math.inf
+
+    @property
+    def left_for_new_rows(self) -> float:
+        """A problem that has no row is worth the risk of ending a little late."""
+        return self.left_to_compare + self.schedule.margin_s if self.schedule else math.inf
 
 
 UNLIMITED = Clock()
