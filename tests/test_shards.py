@@ -26,15 +26,20 @@ def test_large_rounds_overlap_and_small_ones_wait(budget, rounds, last_learns_fr
 
 @pytest.mark.parametrize(
     ("method", "budget", "sizes"),
-    [("guided", 1400, [200, 400, 400, 400]), ("guided", 1196, [299] * 4), ("coverage", 1400, [350] * 4)],
+    [
+        ("guided", 1400, [200, 400, 400, 400]),
+        ("guided", 2700, [200, 400, 400, 400, 400, 400, 300, 200]),
+        ("guided", 1196, [299] * 4),
+        ("coverage", 1400, [350] * 4),
+    ],
 )
-def test_only_a_first_round_that_overlapping_ones_wait_for_is_half_as_large(project, method, budget, sizes):
+def test_only_the_rounds_that_others_wait_for_are_smaller(project, method, budget, sizes):
     shapes = project.write("s.csv", "m,n,k,dtype\n4096,4096,4096,bf16\n").name
     search = {"method": method, "shares": "fixed"}
-    run = new_run("sm_90", shapes=shapes, ops="gemm_universal", budget=budget, rounds=4, search=search)
+    run = new_run("sm_90", shapes=shapes, ops="gemm_universal", budget=budget, rounds=len(sizes), search=search)
     candidates = candidates_of(run)
     allocation, prospects = allocate(run, candidates, History()), Prospects(run, candidates, History(), [])
-    assert [sum(round_shares(run, allocation, index, prospects, None)) for index in range(4)] == sizes
+    assert [sum(round_shares(run, allocation, index, prospects, None)) for index in range(len(sizes))] == sizes
 
 
 @pytest.mark.parametrize(("seconds", "rounds"), [(30, 3), (120, 4), (300, 10), (7200, 12)])
@@ -45,7 +50,7 @@ def test_a_time_budget_s_rounds_overlap_on_a_gpu(seconds, rounds):
 
 def test_a_run_of_release_1_keeps_the_jobs_that_wrote_its_files():
     today, old = (Shards(8000, 12, emulated=False, has_release_1_jobs=is_old) for is_old in (False, True))
-    assert [(shards.compile_jobs, shards.benchmark_jobs) for shards in (today, old)] == [(14, 1), (21, 5)]
+    assert [(shards.compile_jobs, shards.benchmark_jobs) for shards in (today, old)] == [(14, 2), (21, 5)]
     assert [len(shards.learned_from(11)) for shards in (today, old)] == [9, 10]
 
 

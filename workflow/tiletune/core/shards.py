@@ -12,7 +12,7 @@ REPLAY_ROUNDS = 8
 _MOST_ROUNDS, _LEAST_TO_LEARN_FROM = 12, 64
 _OVERLAPPING_ROUNDS, _OVERLAPPING_SIZE = 4, 300  # the least of each
 _LEAST_TIMED_ROUNDS, _SECONDS_FOR_A_ROUND = 3, 30
-_ROUNDS_FOR_A_LONGER_LAG = 8
+_ROUNDS_OF_A_LONG_RUN = 8
 _SMALLEST_SHARD = 8
 _VENDOR_JOB_SIZE = 8  # problems. A round's screen may have to wait for one such job.
 
@@ -27,7 +27,7 @@ class _JobSizes(NamedTuple):
 
 _WAITING_ROUNDS = _JobSizes(16, 32, 160)
 # Several rounds are at work at once, so each needs fewer jobs. Two of 16 cores are left to the screen and the sampler.
-_OVERLAPPED_ROUNDS = _JobSizes(14, 64, 680)
+_OVERLAPPED_ROUNDS = _JobSizes(14, 64, 400)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Shards:
         A long run samples one round further ahead, so that a slow shard leaves no core idle.
         """
         lag = int(self._overlaps)
-        if self._sizes is _OVERLAPPED_ROUNDS and self.rounds >= _ROUNDS_FOR_A_LONGER_LAG and index > 2:
+        if self._sizes is _OVERLAPPED_ROUNDS and self.rounds >= _ROUNDS_OF_A_LONG_RUN and index > 2:
             lag = 2
         return range(index - lag if self.learns else 0)
 
@@ -96,9 +96,14 @@ def timed_rounds(seconds: float) -> int:
 def dealing_order(budget: int, rounds: int) -> list[int]:
     """The rounds to which instances go in turn. If they overlap, the first gets half as many as the others.
 
-    Its times are then in before the second has been compiled, so the compilers never wait for the third.
+    Its times are then in before the second has been compiled, so the compilers never wait for the third. The last two
+    rounds of a long run shrink too, so that little is left to screen when the compilers have finished.
     """
-    return [*range(rounds), *(range(1, rounds) if _are_large(budget, rounds) else ())]
+    if not _are_large(budget, rounds):
+        return list(range(rounds))
+    is_long = rounds >= _ROUNDS_OF_A_LONG_RUN
+    turns = [2, *[4] * (rounds - 3), 3, 2] if is_long else [1, *[2] * (rounds - 1)]
+    return [index for turn in range(max(turns)) for index in range(rounds) if turn < turns[index]]
 
 
 def _are_large(budget: int, rounds: int) -> bool:
