@@ -6,31 +6,55 @@
 
 namespace tiletune::gemm::reference {
 
-// A tensor of lower rank ignores the first indices. A 4-bit element is returned as its code.
-TILETUNE_DEVICE double element(const tiletune_tensor& tensor, int64_t part, int64_t row, int64_t column) {
+// A tensor of lower rank ignores the first indices.
+TILETUNE_DEVICE int64_t place_of(const tiletune_tensor& tensor, int64_t part, int64_t row, int64_t column) {
     const int64_t* stride = tensor.stride;
-    const int64_t place = tensor.rank == 3   ? part * stride[0] + row * stride[1] + column * stride[2]
-                          : tensor.rank == 2 ? row * stride[0] + column * stride[1]
-                                             : column * stride[0];
+    return tensor.rank == 3   ? part * stride[0] + row * stride[1] + column * stride[2]
+           : tensor.rank == 2 ? row * stride[0] + column * stride[1]
+                              : column * stride[0];
+}
+
+// Reads `count` elements that are `step` apart, and repeats the last. A 4-bit element gives its code.
+template <class Number, int Length>
+TILETUNE_DEVICE void read(const tiletune_tensor& tensor, int64_t first, int64_t step, int count,
+                          Number (&values)[Length]) {
+    const auto read_each = [&](auto value_at) {
+#pragma unroll
+        for (int i = 0; i < Length; ++i) values[i] = value_at(first + min(i, count - 1) * step);
+    };
+    const void* data = tensor.data;
     switch (tensor.dtype) {
         case TILETUNE_FP16:
-            return harness::widen(static_cast<const fp16*>(tensor.data)[place]);
+            return read_each([&](int64_t at) { return harness::widen(static_cast<const fp16*>(data)[at]); });
         case TILETUNE_BF16:
-            return harness::widen(static_cast<const bf16*>(tensor.data)[place]);
+            return read_each([&](int64_t at) { return harness::widen(static_cast<const bf16*>(data)[at]); });
         case TILETUNE_FP32:
-            return static_cast<const float*>(tensor.data)[place];
+            return read_each([&](int64_t at) { return static_cast<const float*>(data)[at]; });
         case TILETUNE_FP8:
-            return harness::widen(static_cast<const fp8*>(tensor.data)[place]);
+            return read_each([&](int64_t at) { return harness::widen(static_cast<const fp8*>(data)[at]); });
         case TILETUNE_BF8:
-            return harness::widen(static_cast<const bf8*>(tensor.data)[place]);
+            return read_each([&](int64_t at) { return harness::widen(static_cast<const bf8*>(data)[at]); });
         case TILETUNE_INT8:
-            return static_cast<const int8_t*>(tensor.data)[place];
+            return read_each([&](int64_t at) { return static_cast<const int8_t*>(data)[at]; });
         case TILETUNE_INT32:
-            return static_cast<const int32_t*>(tensor.data)[place];
+            return read_each([&](int64_t at) { return static_cast<const int32_t*>(data)[at]; });
         default:
-            return static_cast<const uint8_t*>(tensor.data)[place / 2] / (place % 2 ? 16 : 1) % 16;
+            return read_each([&](int64_t at) { return static_cast<const uint8_t*>(data)[at / 2] >> at % 2 * 4 & 15; });
     }
 }
+
+TILETUNE_DEVICE double element(const tiletune_tensor& tensor, int64_t part, int64_t row, int64_t column) {
+    double value[1];
+    read(tensor, place_of(tensor, part, row, column), 0, 1, value);
+    return value[0];
+}
+
+// Values of A or B that follow each other along k, from a multiple of `length`. No scale covers fewer, so they have the
+// same one.
+struct Run {
+    static constexpr int length = 8;
+    float values[length] = {};
+};
 
 // Scales or zero points. Their shape tells how many rows and columns of their matrix each one covers.
 class Blocks {
@@ -68,20 +92,30 @@ public:
           b_scales_(optional(args, first_scale + !packed_), k, n),
           zero_points_(packed_ ? optional(args, first_scale + 1) : tiletune_tensor{}, k, n) {}
 
-    TILETUNE_DEVICE float a(int64_t part, int64_t row, int64_t k) const {
-        const double stored = element(a_, part, row, k), scale = a_scales_.at(part, row, k, 1);
-        return microscaled_ ? mx_value(a_, stored, scale) : float(stored * scale);
+    // Only the first `count` values are read.
+    TILETUNE_DEVICE Run a(int64_t part, int64_t row, int64_t k, int count) const {
+        Run run;
+        read(a_, place_of(a_, part, row, k), a_.stride[a_.rank - 1], count, run.values);
+        apply_scale(a_, float(a_scales_.at(part, row, k, 1)), microscaled_, run);
+        return run;
     }
 
-    TILETUNE_DEVICE float b(int64_t part, int64_t k, int64_t column) const {
-        const double stored =
-            shuffled_ ? element(b_, k / b_.size[2], column, k % b_.size[2]) : element(b_, part, k, column);
-        const double scale = b_scales_.at(part, k, column, 1);
-        if (!packed_) return microscaled_ ? mx_value(b_, stored, scale) : float(stored * scale);
-        const float weight = b_.dtype == TILETUNE_INT4 ? float((stored - zero_points_.at(part, k, column, 8)) * scale)
-                                                       : mx_value(b_, stored, scale);
-        return a_.dtype == TILETUNE_FP16 ? harness::widen(harness::narrow<fp16>(weight))
-                                         : harness::widen(harness::narrow<bf16>(weight));
+    TILETUNE_DEVICE Run b(int64_t part, int64_t k, int64_t column, int count) const {
+        Run run;
+        const int64_t first =
+            shuffled_ ? place_of(b_, k / b_.size[2], column, k % b_.size[2]) : place_of(b_, part, k, column);
+        read(b_, first, b_.stride[shuffled_ ? 2 : b_.rank - 2], count, run.values);
+        const bool is_int4 = packed_ && b_.dtype == TILETUNE_INT4;
+        if (is_int4) {
+            const float zero_point = float(zero_points_.at(part, k, column, 8));
+            for (float& value : run.values) value -= zero_point;
+        }
+        apply_scale(b_, float(b_scales_.at(part, k, column, 1)), packed_ ? !is_int4 : microscaled_, run);
+        if (packed_)
+            for (float& value : run.values)
+                value = a_.dtype == TILETUNE_FP16 ? harness::widen(harness::narrow<fp16>(value))
+                                                  : harness::widen(harness::narrow<bf16>(value));
+        return run;
     }
 
 private:
@@ -93,9 +127,14 @@ private:
         return tensor.dtype == TILETUNE_FP16 || tensor.dtype == TILETUNE_BF16;
     }
 
-    // The scale is an exponent, which was read as a signed byte.
-    static TILETUNE_DEVICE float mx_value(const tiletune_tensor& tensor, double stored, double scale) {
-        return ldexpf(tensor.dtype == TILETUNE_FP4 ? e2m1(int(stored)) : float(stored), (int(scale) + 256) % 256 - 127);
+    // An MX scale is an exponent, which was read as a signed byte.
+    static TILETUNE_DEVICE void apply_scale(const tiletune_tensor& tensor, float scale, bool is_mx, Run& run) {
+        if (is_mx) {
+            for (float& value : run.values)
+                value = ldexpf(tensor.dtype == TILETUNE_FP4 ? e2m1(int(value)) : value, (int(scale) + 256) % 256 - 127);
+        } else {
+            for (float& value : run.values) value *= scale;
+        }
     }
 
     // 0, 0.5, 1, 1.5, 2, 3, 4 and 6, and then their negatives.
