@@ -14,9 +14,6 @@ struct NoEpilogueOps {
     static bool is_gated() { return false; }
     static int tensor_count() { return 0; }
     static bool fits(const tiletune_args& args, int64_t, int64_t) { return args.scalar_count == 2; }
-
-    template <int N, class Read>
-    TILETUNE_DEVICE void apply(float (&)[N], Read) const {}
 };
 
 template <class T>
@@ -26,6 +23,7 @@ struct EpilogueOps {
     // A bias is a matrix whose pitch is zero.
     struct Op {
         int kind;
+        float factor;  // of a tensor that is added
         const T* data;
         int64_t pitch;
 
@@ -34,7 +32,7 @@ struct EpilogueOps {
     };
 
     int count = 0, gate = 0;  // a gated op follows the others, and is not among them
-    Op ops[max_ops] = {};
+    Op ops[1 + max_ops] = {};  // with room for C
 
     // Parsing stops at the first scalar that is not a valid op, or whose tensor is missing.
     explicit EpilogueOps(const tiletune_args& args) {
@@ -45,12 +43,18 @@ struct EpilogueOps {
                 gate = int(kind);
                 break;
             }
-            Op& op = ops[count] = {int(kind), nullptr, 0};
+            Op& op = ops[count] = {int(kind), 1, nullptr, 0};
             if (!op.reads_tensor()) continue;
             if (tensor_index == TILETUNE_MAX_TENSORS) break;
             const Matrix<T, 1> operand(args.tensors[tensor_index++]);
-            op = {op.kind, operand.data, op.kind == TILETUNE_BIAS ? 0 : operand.pitch};
+            op = {op.kind, 1, operand.data, op.kind == TILETUNE_BIAS ? 0 : operand.pitch};
         }
+    }
+
+    // Adding beta C is then the first op, so a kernel needs no other code for it.
+    void begin_with(float beta, const Matrix<T, 1>& c) {
+        for (int index = count++; index > 0; --index) ops[index] = ops[index - 1];
+        ops[0] = {TILETUNE_ADD, beta, c.data, c.pitch};
     }
 
     TILETUNE_HOST_DEVICE bool is_gated() const { return gate != 0; }
@@ -99,8 +103,9 @@ struct EpilogueOps {
             const Op op = ops[index];
             if (op.reads_tensor()) {
                 const bool multiply = op.kind == TILETUNE_MULTIPLY;
-                read(op,
-                     [&](int i, float element) { values[i] = multiply ? values[i] * element : values[i] + element; });
+                read(op, [&](int i, float element) {
+                    values[i] = multiply ? values[i] * element : values[i] + op.factor * element;
+                });
             } else {
                 activate(op.kind, values);
             }

@@ -10,6 +10,7 @@ namespace tiletune::gemm {
 template <class T, class Epilogue, bool MayGate = false>
 struct Output {
     using Sum = float;
+    static constexpr bool is_fused = !std::is_same_v<Epilogue, NoEpilogueOps>;
 
     Matrix<T, 1> c, d;
     float alpha, beta;
@@ -23,7 +24,10 @@ struct Output {
           alpha(problem.alpha),
           beta(problem.beta),
           epilogue(problem.epilogue),
-          alignment(min(min(c.alignment(), d.alignment()), epilogue.alignment())) {}
+          alignment(min(min(c.alignment(), d.alignment()), epilogue.alignment())) {
+        if constexpr (is_fused)
+            if (beta != 0) epilogue.begin_with(beta, c);
+    }
 
     TILETUNE_HOST_DEVICE bool is_gated() const {
         if constexpr (MayGate) return epilogue.is_gated();
@@ -52,7 +56,7 @@ struct Output {
     TILETUNE_DEVICE void store_column(int64_t row, int64_t column, const float* acc, int stride) const {
         if (column >= d.length) return;
         const int rows = int(min<int64_t>(d.lines - row, N));
-        if (std::is_same_v<Epilogue, NoEpilogueOps> && beta == 0 && rows == N) {
+        if (!is_fused && beta == 0 && rows == N) {
             T* to = d.at(row, column);
 #pragma unroll 8
             for (int i = 0; i < N; ++i, to += d.pitch) *to = platform::from_float<T>(alpha * acc[i * stride]);
@@ -60,6 +64,15 @@ struct Output {
 #pragma unroll 1
             for (int i = 0; i < rows; ++i) store_inside(row + i, column, Pack<float, 1>{{acc[i * stride]}});
         }
+    }
+
+    // Adds beta C to values that hold alpha A B, and applies the epilogue ops. `read` is as in EpilogueOps::apply.
+    template <int N, class Read>
+    TILETUNE_DEVICE void apply_epilogue(float (&values)[N], Read read) const {
+        if constexpr (is_fused)
+            epilogue.apply(values, read);
+        else if (beta != 0)
+            read(c, [&](int i, float element) { values[i] += beta * element; });
     }
 
 private:
@@ -105,13 +118,11 @@ private:
         }
     }
 
-    // `read` is as in EpilogueOps::apply.
     template <int N, class Read>
     TILETUNE_DEVICE void finish(const Pack<float, N>& acc, float (&values)[N], Read read) const {
 #pragma unroll
         for (int i = 0; i < N; ++i) values[i] = alpha * acc.at[i];
-        if (beta != 0) read(c, [&](int i, float element) { values[i] += beta * element; });
-        epilogue.apply(values, read);
+        apply_epilogue(values, read);
     }
 };
 

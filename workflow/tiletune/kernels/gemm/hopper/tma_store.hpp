@@ -146,8 +146,7 @@ private:
                 __syncwarp();  // stops the compiler from hoisting the next loads, which needs more registers
             }
         };
-        if (output.beta != 0) read(output.c, [&](int index, float element) { acc[index] += output.beta * element; });
-        output.epilogue.apply(acc, read);
+        output.apply_epilogue(acc, read);
     }
 
     uint32_t buffer_;
