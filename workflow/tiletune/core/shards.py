@@ -27,7 +27,8 @@ class _JobSizes(NamedTuple):
 
 _WAITING_ROUNDS = _JobSizes(16, 32, 160)
 # Several rounds are at work at once, so each needs fewer jobs. Two of 16 cores are left to the screen and the sampler.
-_OVERLAPPED_ROUNDS = _JobSizes(14, 64, 400)
+_OVERLAPPED_ROUNDS = _JobSizes(14, 64, 680)
+_LONG_RUN = _JobSizes(14, 64, 400)  # a round's first screen starts while its other shards compile
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,7 @@ class Shards:
 
         A long run samples one round further ahead, so that a slow shard leaves no core idle.
         """
-        lag = int(self._overlaps)
-        if self._sizes is _OVERLAPPED_ROUNDS and self.rounds >= _ROUNDS_OF_A_LONG_RUN and index > 2:
-            lag = 2
+        lag = 2 if self._sizes is _LONG_RUN and index > 2 else int(self._overlaps)
         return range(index - lag if self.learns else 0)
 
     def feeding(self, benchmark_job: int) -> list[int]:
@@ -78,7 +77,9 @@ class Shards:
 
     @property
     def _sizes(self) -> _JobSizes:
-        return _OVERLAPPED_ROUNDS if self._overlaps and not self.has_release_1_jobs else _WAITING_ROUNDS
+        if self.has_release_1_jobs or not self._overlaps:
+            return _WAITING_ROUNDS
+        return _LONG_RUN if self.rounds >= _ROUNDS_OF_A_LONG_RUN else _OVERLAPPED_ROUNDS
 
 
 def usual_rounds(budget: int) -> int:

@@ -15,7 +15,7 @@ from tiletune.space.enumeration import GridEnumeration, Listing
 
 
 class TemplateBackend(Backend):
-    batch_size = 64  # each call parses the GPU headers, which costs as much as two to five kernels
+    batch_size = 96  # a whole shard, since parsing the GPU headers costs each call as much as two to five kernels
 
     def list_instances(self, space: Space, family: Family, variant: Variant) -> Listing:
         return GridEnumeration(self.ops[variant.op], space, family.name, variant, self.toolchain.target).listing()
