@@ -31,7 +31,7 @@ struct EpilogueOps {
         TILETUNE_DEVICE const T* at(int64_t row, int64_t column) const { return data + row * pitch + column; }
     };
 
-    int count = 0, gate = 0;  // a gated op follows the others, and is not among them
+    int count = 0, gate = 0;   // a gated op follows the others, and is not among them
     Op ops[1 + max_ops] = {};  // with room for C
 
     // Parsing stops at the first scalar that is not a valid op, or whose tensor is missing.
