@@ -119,7 +119,7 @@ def with_covering(
         if fit := fit_costs(run.ops, run.target, variant, times_to_fit(variant, screened)):
             fits.append(fit)
         is_covered = _is_covered(variant, lists, incumbents, has_screened)
-        if fit and fit.is_trusted and run.settings.wants_covering and not is_covered:
+        if fit and fit.is_trusted and run.settings.wants_covering and most_added != 0 and not is_covered:
             own = {kernel for kernel in leaders if run.ops.served(kernel) == variant and kernel.name not in barred}
             by_variant.append(covering_shortlists(run, fit, times, own, incumbents))
     # A variant's first ones gain the most, so the variants take turns in case time runs out.
