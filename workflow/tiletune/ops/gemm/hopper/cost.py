@@ -4,22 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from tiletune.core.problem import Problem, Variant
+from tiletune.core.problem import FULL_ALIGNMENT, Problem, Variant
 from tiletune.ops.family import Points
 from tiletune.ops.gemm import model
 from tiletune.ops.gemm.hopper import l2, traits
 from tiletune.ops.tiling import Tiling, ceil_div, soft_maximum
 from tiletune.targets import Target
 
-# Fitted to times from an H100, and rounded. Rates are in bytes a second.
+# Fitted to times from an H100 and an H200, and rounded. Rates are in bytes a second.
 _LAUNCH_SECONDS, _CLUSTER_SECONDS, _SECOND_KERNEL_SECONDS, _ITERATION_SECONDS = 2.5e-6, 2.4e-7, 2.4e-6, 1.3e-7
 _MEMORY_RATE, _CACHE_RATE, _PARTIALS_RATE = 3.15e12, 7e12, 2.4e12  # of the whole GPU
+_MEMORY_LATENCY_SECONDS, _SHORT_READ_COST = 9e-7, 1.03  # the latter if a stage takes only 128 bytes of each line
 _LOAD_RATE, _STORE_RATE, _CLUSTER_SUM_RATE, _FIX_UP_RATE = 165e9, 40e9, 20e9, 31e9  # of one SM
 _CONVERSION_RATE, _LONE_CONVERSION_RATE = 41e9, 33e9  # 4-bit weights on one SM, with several consumers or only one
 _STAGE_CHANGE_SECONDS = 7e-8  # in the loop that converts them
 _STAGES_NOT_LOADING = 1.25  # those that the consumers hold
 _PROMOTION_COST, _LONE_PROMOTION_COST = 1.2, 1.7  # of 8-bit floats, with several warp groups on a tile or only one
 _STAGGERED_COST = 1.3  # Stream-K blocks that are at different k share nothing in the cache
+_SECTOR_BYTES, _SPLIT_SECTOR_COST = 32, 1.5  # of storing a tile whose rows end within a sector
 
 # A cluster lies within one GPC, so larger clusters leave SMs idle. By the cluster's size, the SMs of 132 that are used.
 _USED_SMS = np.array([0, 132, 132, 117, 120, 110, 102, 105, 120])
@@ -27,6 +29,8 @@ _USED_SMS = np.array([0, 132, 132, 117, 120, 110, 102, 105, 120])
 
 def seconds(form: model.Form, p: Points, target: Target, problem: Problem) -> Any:
     _, n, k, _ = model.shape_of(problem)
+    a, b, *_ = form.case(problem, target).operands
+    assert a and b  # noqa: PT018
     along_m, along_n = traits.piece(p)
     units, tallest = _busy_units(p, target), max(form.heights(problem))
     blocks_of_piece = p.cluster_m * p.cluster_n
@@ -41,14 +45,19 @@ def seconds(form: model.Form, p: Points, target: Target, problem: Problem) -> An
 
     iterations = waves * (share.iterations + share.staggered_iterations * (_STAGGERED_COST - 1))
     left_bytes, right_bytes = traits.line_bytes(p, problem.types)
-    left_share, right_share = l2.fetched_shares(p, height, width, np.minimum(share.blocks, units))
+    left_share, right_share = l2.fetched_shares(p, a, b, height, width, np.minimum(share.blocks, units))
     cached_bytes = rows * left_bytes * left_share + columns * right_bytes * right_share
-    load_rate = _LOAD_RATE * (1 - _STAGES_NOT_LOADING / np.maximum(2, traits.stages(p, target, problem.types)))
+    loaded_bytes = iterations * (rows * left_bytes + columns * right_bytes)
+    stages = np.maximum(2, traits.stages(p, target, problem.types))
+    memory_bytes, blocks_in_wave = form.least_bytes(problem), share.blocks / waves
+    missing_share = np.minimum(1, memory_bytes / (loaded_bytes * blocks_in_wave))
+    stages_in_flight = (stages - _STAGES_NOT_LOADING) * np.minimum(p.blocks_per_cu, waves)
     main_loop = soft_maximum(
         iterations * _consumer_seconds(p, target, problem, waves),
-        iterations * (rows * left_bytes + columns * right_bytes) / load_rate,
-        iterations * cached_bytes * share.blocks / waves / _CACHE_RATE,
-        form.least_bytes(problem) / _MEMORY_RATE,
+        loaded_bytes / (_LOAD_RATE * (1 - _STAGES_NOT_LOADING / stages)),
+        iterations * cached_bytes * blocks_in_wave / _CACHE_RATE,
+        memory_bytes / _MEMORY_RATE * np.where(left_bytes <= 128, _SHORT_READ_COST, 1),
+        iterations * missing_share * _MEMORY_LATENCY_SECONDS / stages_in_flight,
         iterations * _ITERATION_SECONDS,
     )
 
@@ -76,7 +85,11 @@ def _store_cost(form: model.Form, p: Points, problem: Problem) -> Any:
         return np.where(p.pingpong, 2, 9)  # it is slow, but far shorter than the other consumer's main loop
     size = problem.types.out_dtype.bytes
     tma_transposes = size == 2 and problem.beta_zero and form.form not in ("fused", "grouped")
-    return np.where(p.swap & (not tma_transposes), 8, np.where(p.split_k > 1, 4, size))
+    is_unaligned = (problem.sizes["n"] * size % FULL_ALIGNMENT != 0) & (p.split_k == 1)  # so threads store it
+    splits_sectors = p.tile_n * size % _SECTOR_BYTES != 0
+    cost = np.where(~p.swap & splits_sectors, _SPLIT_SECTOR_COST * size, size)
+    cost = np.where(p.swap & (not tma_transposes), 8, np.where(p.split_k > 1, 4, cost))
+    return np.where(is_unaligned, np.where(p.swap, 16, 6), cost)
 
 
 def _reduction_seconds(p: Points, problem: Problem, share: model.Share, waves: Any) -> Any:
