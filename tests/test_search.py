@@ -91,9 +91,9 @@ def test_a_problem_s_first_picks_have_its_lowest_estimates_even_if_it_has_result
 
 
 def test_estimates_that_all_tie_have_no_favourite():
-    is_suited = np.array([True, True, True, False])
-    assert favourites_by(np.array([1.0, 1, 1, 5]), is_suited) == []
-    assert favourites_by(np.array([1.2, 1, 1, 0.5]), is_suited) == [1, 0]
+    rows = np.array([0, 2, 1])
+    assert favourites_by(np.array([1.0, 1, 1, 5]), rows) == []
+    assert favourites_by(np.array([1.2, 1, 1, 0.5]), rows) == [2, 0]
 
 
 def test_a_sample_spreads_wider_than_chance(project):

@@ -77,6 +77,7 @@ class Family:
     # A relative cost, infinite where a kernel does not support the problem. It steers effort and is never reported.
     estimate: Callable[[Points, Target, Problem], Any]
     estimate_ignores: tuple[str, ...] = ()  # axes that it is not shown, so that alike instances are estimated once
+    tie_breakers: tuple[str, ...] = ()  # of instances with the same estimate, that with these axes' defaults goes first
     backend: str = OURS
     template: str = ""  # for a back end that renders one
     imported_templates: tuple[str, ...] = ()  # those that it uses beside variant.j2

@@ -70,9 +70,8 @@ def choose_batch(
     return picks
 
 
-def favourites_by(estimates: Numbers, among: Mask) -> list[int]:
-    """A row for each of the few lowest estimates. Those that tie are mostly twins, and if all tie, none is better."""
-    rows = np.flatnonzero(among)
+def favourites_by(estimates: Numbers, rows: Rows) -> list[int]:
+    """For each of the few lowest estimates, the first of these rows that has it. If all tie, none is better."""
     _, firsts = np.unique(estimates[rows].round(6), return_index=True)
     return list(map(int, rows[firsts[:_FAVOURITES]])) if len(firsts) > 1 else []
 

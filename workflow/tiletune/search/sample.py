@@ -75,7 +75,7 @@ def _tasks(
         estimated = [1 / candidates.estimates(column)] if run.policy.skip_ratio else []
         return estimated + (warm_start().guesses(candidates.problems[column]) if results < _ENOUGH_OF_ITS_OWN else [])
 
-    tasks, drawn = [], rng.permutation(len(turns))
+    tasks, drawn, order = [], rng.permutation(len(turns)), prospect.pool.plainest_first
     drawn = drawn[np.argsort(np.arange(1, len(drawn) + 1) / turns[drawn], kind="stable")]
     # Each model takes a moment, so of very many problems, a round serves some and the next round others.
     for column in drawn[:_MOST_TASKS].tolist():
@@ -83,7 +83,7 @@ def _tasks(
         rows, speeds = _speeds(prospect, problem, candidates.wanted(column, estimates))
         evidence, guess = Evidence(grid.levels[rows], speeds), partial(guesses, column, len(rows))
         suited = candidates.suited(column, estimates)
-        favourites = favourites_by(estimates, suited) if run.policy.skip_ratio else []
+        favourites = favourites_by(estimates, order[suited[order]]) if run.policy.skip_ratio else []
         if favourites and len(rows) < _ENOUGH_OF_ITS_OWN:
             favourites = in_turns([favourites, _favourites_below(run, prospect.pool, problem)])
         tasks.append(Task(str(problem), suited, evidence, rows, guess, turns[column], favourites))
@@ -93,8 +93,8 @@ def _tasks(
 def _favourites_below(run: Run, pool: Pool, point: Problem) -> list[int]:
     """A range's other values of m need tiles that none of its points does. Covering rows can then bring those in."""
     steps = (step for each in run.settings.ranges for step in each.steps_below(point, _STEPS_PER_DOUBLING))
-    estimates = (pool.estimates(run.target, step) for step in dict.fromkeys(steps))
-    return [int(each.argmin()) for each in estimates if np.isfinite(each).any()]
+    estimates = (pool.estimates(run.target, step)[pool.plainest_first] for step in dict.fromkeys(steps))
+    return [int(pool.plainest_first[each.argmin()]) for each in estimates if np.isfinite(each).any()]
 
 
 def _speeds(prospect: Prospect, problem: Problem, wanted: Mask) -> tuple[Rows, Numbers]:

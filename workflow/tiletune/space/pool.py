@@ -48,6 +48,15 @@ class Pool:
         columns = zip(self.axes.items(), self.ranks.T, strict=True)
         return SimpleNamespace(**{name: np.array(values)[ranks] for (name, values), ranks in columns})
 
+    @cached_property
+    def plainest_first(self) -> NDArray[np.intp]:
+        """The rows, by how many of the family's tie breakers differ from their defaults."""
+        departures = np.zeros(len(self), dtype=np.uint8)
+        for axis in self.family.axes:
+            if axis.name in self.family.tie_breakers:
+                departures += getattr(self.points, axis.name) != axis.default
+        return np.argsort(departures, kind="stable")
+
     def instance(self, row: int) -> Instance:
         values = {name: values[rank] for (name, values), rank in zip(self.axes.items(), self.ranks[row], strict=True)}
         return self.family.instance(self.variant, values)

@@ -14,7 +14,7 @@ from tiletune.ops.cases import Case
 from tiletune.ops.family import Axis, Family, Points, by_name
 from tiletune.ops.gemm import limits, model
 from tiletune.ops.gemm.probes import awkward_calls
-from tiletune.ops.tiling import LAUNCH_SECONDS, Tiling, ceil_div
+from tiletune.ops.tiling import LAUNCH_SECONDS, Tiling, ceil_div, soft_maximum
 from tiletune.targets import Target
 
 _ROWS = 16
@@ -90,7 +90,7 @@ def estimate(form: model.Form, p: Points, target: Target, problem: Problem) -> A
     )
     turns = ceil_div(share.blocks * _threads(p, target), _RESIDENT_THREADS * target.compute_units)
     waiting = LAUNCH_SECONDS + turns * ceil_div(share.iterations, p.warp_k) * _LATENCY_SECONDS
-    return np.where(supports(form, p, target, problem), np.maximum(at_full_rate, waiting), np.inf)
+    return np.where(supports(form, p, target, problem), soft_maximum(at_full_rate, waiting), np.inf)
 
 
 def tiling(p: Points, target: Target, variant: Variant) -> Tiling:

@@ -52,11 +52,12 @@ def seconds(form: model.Form, p: Points, target: Target, problem: Problem) -> An
     memory_bytes, blocks_in_wave = form.least_bytes(problem), share.blocks / waves
     missing_share = np.minimum(1, memory_bytes / (loaded_bytes * blocks_in_wave))
     stages_in_flight = (stages - _STAGES_NOT_LOADING) * np.minimum(p.blocks_per_cu, waves)
+    has_short_reads = (left_bytes <= 128) & (k > min(tallest, n))  # with a smaller k, most bytes are written
     main_loop = soft_maximum(
         iterations * _consumer_seconds(p, target, problem, waves),
         loaded_bytes / (_LOAD_RATE * (1 - _STAGES_NOT_LOADING / stages)),
         iterations * cached_bytes * blocks_in_wave / _CACHE_RATE,
-        memory_bytes / _MEMORY_RATE * np.where(left_bytes <= 128, _SHORT_READ_COST, 1),
+        memory_bytes / _MEMORY_RATE * np.where(has_short_reads, _SHORT_READ_COST, 1),
         iterations * missing_share * _MEMORY_LATENCY_SECONDS / stages_in_flight,
         iterations * _ITERATION_SECONDS,
     )

@@ -50,6 +50,7 @@ def family(form: model.Form) -> Family:
         rules=rules.RULES,
         estimate=partial(estimate, form),
         estimate_ignores=(*_INSTRUCTION, "lds", "stages", *(name for name in _OPTIONS if name != "prefetch")),
+        tie_breakers=("vector", "lds", "stages", "group_m"),
         tiling=partial(cost.tiling, form),
         uses_counters=lambda _: form.stream_k,
         instruction=_INSTRUCTION,
