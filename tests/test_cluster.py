@@ -44,7 +44,7 @@ def test_each_job_asks_for_its_own_nodes_and_their_number_follows_the_shards(pro
     project.write("config/config.yaml", json.dumps({"cluster": CLUSTER}))
     jobs = planned(project.call("run", "daily", "-n", *flags, "--config", f"target={THREE}", "budget=8000").stdout)
     counts = Counter(rule for rule, _, _ in jobs)
-    assert [counts[rule] for rule in ("sample_round", "compile_shard", "benchmark_shard")] == [36, 504, 36]
+    assert [counts[rule] for rule in ("sample_round", "compile_shard", "benchmark_shard")] == [36, 504, 72]
     assert len(jobs) < 700
     keys = ("slurm_partition", "slurm_account", "gpu", "gpu_model", "runtime")
     asked = {(rule, target): tuple(map(resources.get, keys)) for rule, target, resources in jobs}
