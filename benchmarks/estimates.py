@@ -8,7 +8,6 @@ import statistics
 import sys
 from collections import defaultdict
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -29,17 +28,11 @@ def times_by_problem(folder, family):
     return {problem: each for problem, each in times.items() if len(each) >= LEAST_KERNELS}
 
 
-def estimate(run, instance, problem):
-    family = run.ops.family_of(instance)
-    point = {name: np.array([value]) for name, value in family.with_defaults(instance.parameters).items()}
-    return family.estimate(SimpleNamespace(**point), run.target, problem).item()
-
-
 def main(folder, family):
     run, rows = Run.load(folder / "run.json"), []
     print("problem,kernels,rank correlation,lowest estimate,six lowest")
     for problem, times in sorted(times_by_problem(folder, family).items(), key=lambda pair: pair[0].key):
-        estimates = [estimate(run, instance, problem) for instance in times]
+        estimates = [run.ops.estimate(instance, run.target, problem) for instance in times]
         ratios = np.array(list(times.values())) / min(times.values())
         ranked = ratios[np.argsort(estimates, kind="stable")]
         rows.append((spearmanr(estimates, ratios).statistic, ranked[0], ranked[:6].min()))

@@ -1,8 +1,5 @@
 """The estimates that steer a first run."""
 
-from types import SimpleNamespace
-
-import numpy as np
 import pytest
 
 from support import GEMM, ROOT, gemm_problem, pools_of, variant_of
@@ -12,13 +9,12 @@ from tiletune.search.batch import favourites_by
 from tiletune.targets import find_target
 
 VARIANT = variant_of(GEMM.name, "bf16", "rcr")
-SPARE = "16x16x16_padded_stages1_groupm1"
+SINGLE_STAGE = "16x16x16_padded_stages1_groupm1"
 
 
 def estimate_of(name, target, sizes):
     instance = BUILT_IN.named_instance(f"{VARIANT}_{name}", target)
-    point = SimpleNamespace(**{axis: np.array([value]) for axis, value in instance.parameters.items()})
-    return BUILT_IN.family_of(instance).estimate(point, target, gemm_problem(VARIANT, *sizes)).item()
+    return BUILT_IN.estimate(instance, target, gemm_problem(VARIANT, *sizes))
 
 
 @pytest.mark.parametrize(
@@ -29,8 +25,8 @@ def estimate_of(name, target, sizes):
         ((3001, 2999, 1027), "hopper_128x192x64_pingpong", "hopper_192x192x64_consumers3"),
         ((8192, 8192, 128), "hopper_128x192x64_pingpong", "hopper_128x168x64_pingpong"),
         ((1, 4096, 14336), "hopper_64x32x128_consumers1", "hopper_64x32x128_consumers1_blockspercu2"),
-        ((1, 4096, 14336), "tiled_64x64x128_4x2_16x16x16_vector2_splitk32", f"tiled_64x64x16_1x1_{SPARE}"),
-        ((1024, 1024, 1024), f"tiled_128x128x32_1x4_{SPARE}", f"tiled_128x128x16_1x4_{SPARE}"),
+        ((1, 4096, 14336), "tiled_64x64x128_4x2_16x16x16_vector2_splitk32", f"tiled_64x64x16_1x1_{SINGLE_STAGE}"),
+        ((1024, 1024, 1024), f"tiled_128x128x32_1x4_{SINGLE_STAGE}", f"tiled_128x128x16_1x4_{SINGLE_STAGE}"),
     ],
 )
 def test_they_order_kernels_whose_times_on_an_h200_differ_by_a_fifth_or_more(sizes, faster, slower):

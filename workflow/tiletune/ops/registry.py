@@ -72,9 +72,12 @@ class Registry(Mapping[str, Op]):
         tiling = self.family_of(instance).tiling(self._point_of(instance), target, instance.variant)
         return Tiling(**{name: np.asarray(value).item() for name, value in vars(tiling).items()})
 
+    def estimate(self, instance: Instance, target: Target, problem: Problem) -> float:
+        return float(self.family_of(instance).estimate(self._point_of(instance), target, problem))
+
     def expected_to_support(self, instance: Instance, target: Target, problem: Problem) -> bool:
         """What the launcher's `supports` would answer, for a host that cannot ask it."""
-        return math.isfinite(self.family_of(instance).estimate(self._point_of(instance), target, problem))
+        return math.isfinite(self.estimate(instance, target, problem))
 
     def _point_of(self, instance: Instance) -> SimpleNamespace:
         """A stored kernel lacks the axes that were added since."""

@@ -75,7 +75,8 @@ def _tasks(
         estimated = [1 / candidates.estimates(column)] if run.policy.skip_ratio else []
         return estimated + (warm_start().guesses(candidates.problems[column]) if results < _ENOUGH_OF_ITS_OWN else [])
 
-    tasks, drawn, order = [], rng.permutation(len(turns)), prospect.pool.plainest_first
+    order = prospect.pool.plainest_first
+    tasks, drawn = [], rng.permutation(len(turns))
     drawn = drawn[np.argsort(np.arange(1, len(drawn) + 1) / turns[drawn], kind="stable")]
     # Each model takes a moment, so of very many problems, a round serves some and the next round others.
     for column in drawn[:_MOST_TASKS].tolist():

@@ -13,6 +13,7 @@ from tiletune.ops.gemm.probes import Call
 from tiletune.ops.tiling import LAUNCH_SECONDS, Tiling, ceil_div
 from tiletune.targets import Target
 
+CACHE_LINE_BYTES = 128
 CACHE_SPEEDUP = 2.0  # over main memory
 UNIT_SPEEDUP = 1.5  # of one compute unit, over its even share of the cache
 # Fitted to the times of 66 Hopper kernels on 165 random shapes, and rounded.

@@ -18,7 +18,6 @@ from tiletune.ops.tiling import LAUNCH_SECONDS, Tiling, ceil_div, soft_maximum
 from tiletune.targets import Target
 
 _ROWS = 16
-_CACHE_LINE_BYTES = 128
 _LATENCY_SECONDS = 6e-7  # of main memory, roughly
 _RESIDENT_THREADS = 1024  # on a compute unit, roughly
 # For each of the op's first probes. 32 values of k are whole vectors in every type.
@@ -34,7 +33,7 @@ def lines_along_k(_: Points, __: Target, variant: Variant) -> Any:
 
 
 def whole_cache_lines(p: Points, _: Target, variant: Variant) -> Any:
-    return variant.types.b_dtype.bits * p.tile_k % (8 * _CACHE_LINE_BYTES) == 0
+    return variant.types.b_dtype.bits * p.tile_k % (8 * model.CACHE_LINE_BYTES) == 0
 
 
 def workgroup_size(p: Points, target: Target, _: Variant) -> Any:

@@ -14,7 +14,8 @@ from tiletune.targets import Target
 # Fitted to times from an H100 and an H200, and rounded. Rates are in bytes a second.
 _LAUNCH_SECONDS, _CLUSTER_SECONDS, _SECOND_KERNEL_SECONDS, _ITERATION_SECONDS = 2.5e-6, 2.4e-7, 2.4e-6, 1.3e-7
 _MEMORY_RATE, _CACHE_RATE, _PARTIALS_RATE = 3.15e12, 7e12, 2.4e12  # of the whole GPU
-_MEMORY_LATENCY_SECONDS, _SHORT_READ_COST = 9e-7, 1.03  # the latter if a stage takes only 128 bytes of each line
+_MEMORY_LATENCY_SECONDS = 9e-7
+_SHORT_READ_COST = 1.03  # if a stage takes only one cache line along k
 _LOAD_RATE, _STORE_RATE, _CLUSTER_SUM_RATE, _FIX_UP_RATE = 165e9, 40e9, 20e9, 31e9  # of one SM
 _CONVERSION_RATE, _LONE_CONVERSION_RATE = 41e9, 33e9  # 4-bit weights on one SM, with several consumers or only one
 _STAGE_CHANGE_SECONDS = 7e-8  # in the loop that converts them
@@ -52,7 +53,7 @@ def seconds(form: model.Form, p: Points, target: Target, problem: Problem) -> An
     memory_bytes, blocks_in_wave = form.least_bytes(problem), share.blocks / waves
     missing_share = np.minimum(1, memory_bytes / (loaded_bytes * blocks_in_wave))
     stages_in_flight = (stages - _STAGES_NOT_LOADING) * np.minimum(p.blocks_per_cu, waves)
-    has_short_reads = (left_bytes <= 128) & (k > min(tallest, n))  # with a smaller k, most bytes are written
+    has_short_reads = (left_bytes <= model.CACHE_LINE_BYTES) & (k > min(tallest, n))  # or writing dominates
     main_loop = soft_maximum(
         iterations * _consumer_seconds(p, target, problem, waves),
         loaded_bytes / (_LOAD_RATE * (1 - _STAGES_NOT_LOADING / stages)),

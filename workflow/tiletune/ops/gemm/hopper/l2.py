@@ -9,9 +9,10 @@ from tiletune.ops.cases import Operand
 from tiletune.ops.family import Points
 from tiletune.ops.gemm import limits
 from tiletune.ops.gemm.hopper import traits
+from tiletune.ops.gemm.model import CACHE_LINE_BYTES
 from tiletune.ops.tiling import ceil_div
 
-_BLOCKS_IN_GPC, _CACHE_LINE_BYTES = 16, 128
+_BLOCKS_IN_GPC = 16
 
 
 def fetched_shares(p: Points, a: Operand, b: Operand, height: Any, width: Any, blocks: Any) -> tuple[Any, Any]:
@@ -46,4 +47,4 @@ def _straddling_share(operand: Operand) -> float:
     """The share of its lines that start within a cache line. Blocks share those only by multicast."""
     if limits.repacked_bytes(operand):
         return 0
-    return 1 - math.gcd(operand.dtype.bytes_for(operand.pitch), _CACHE_LINE_BYTES) / _CACHE_LINE_BYTES
+    return 1 - math.gcd(operand.dtype.bytes_for(operand.pitch), CACHE_LINE_BYTES) / CACHE_LINE_BYTES
