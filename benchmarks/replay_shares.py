@@ -27,7 +27,7 @@ from tiletune.store.history import History
 from tiletune.store.manifests import CANDIDACIES, POOLS, SCREENED, Screened
 from tiletune.store.run import Run
 
-ROUNDS, SHARES_OF_THE_RUN, SCENARIOS = 12, (0.15, 0.3), 8
+ROUNDS, SHARES_OF_THE_RUN, SCENARIOS = 12, (0.0375, 0.075, 0.15, 0.3), 8
 
 
 class Recording:
