@@ -10,7 +10,7 @@ from pathlib import Path
 from unseen_shapes import times_on
 
 from tiletune.bench.harness import build_harness
-from tiletune.bench.methods import Effort, time_interleaved
+from tiletune.bench.methods import Effort, time_interleaved, warm_up_share
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.config.config import Config
@@ -18,7 +18,7 @@ from tiletune.library.logic import read_library
 from tiletune.library.manifest import SHARED_OBJECT
 from tiletune.store.store import Store
 
-EFFORT = Effort(samples=9, warm_up=0.3)
+SAMPLES = 9
 
 
 def main(description, groups_of):
@@ -42,7 +42,6 @@ def main(description, groups_of):
         print(f"{supervisor.device}, against {supervisor.open_vendor()}, {supervisor.policy.protocol}", file=sys.stderr)
         for name, problems in groups.items():
             figures = {}
-            # Neighbours in this order load the card alike, so its clocks need little time to settle.
             for problem in sorted(set(problems), key=lambda it: (logic.ops[it.op].flops(it), it)):
                 ours, *figures[problem] = measure(supervisor, library, logic, problem, arguments.efficiency)
                 cells = (value and round(value, 3) for value in (ours.time_us, *figures[problem]))
@@ -54,7 +53,8 @@ def main(description, groups_of):
 def measure(supervisor, library, logic, problem, with_efficiency):
     """The dispatcher's outcome, its speed over the vendor's, and over that of the library's fastest kernel."""
     dispatcher = Candidate("library", str(library / SHARED_OBJECT), None)
-    (ours,), vendor = time_interleaved(supervisor, problem, [dispatcher], EFFORT)
+    effort = Effort(SAMPLES, warm_up=warm_up_share(logic.ops[problem.op], problem, logic.target))
+    (ours,), vendor = time_interleaved(supervisor, problem, [dispatcher], effort)
     assert ours.status == "ok", (problem, ours)
     speedup = vendor and vendor.time_us and vendor.time_us / ours.time_us
     if not with_efficiency:

@@ -448,7 +448,7 @@ properties:
         type: integer
         minimum: 0
         maximum: 64
-        default: 8
+        default: 32
   merge:
     type: object
     additionalProperties: false

@@ -21,7 +21,7 @@ class ScriptedDevice:
         self.device, self._time_of = device, time_of
 
     def load(self, case, sample_seconds=0, screening=False, launches=1):
-        self._problem = case.problem
+        self.loaded = case.problem
 
     def open_vendor(self):
         if self._vendor_version:
@@ -32,7 +32,7 @@ class ScriptedDevice:
         return [Candidate("vendor", "", None, is_baseline=True)] if self._vendor_version else []
 
     def verify(self, candidate):
-        answer = self._time_of(self._problem, candidate.name) or Status.WRONG
+        answer = self._time_of(self.loaded, candidate.name) or Status.WRONG
         return Outcome(Status(answer) if isinstance(answer, str) else Status.OK)
 
     def find_faults(self, candidates):
@@ -45,4 +45,4 @@ class ScriptedDevice:
 
     def add_sample(self, candidate, outcome):
         if outcome.status is Status.OK:
-            outcome.samples_us.append(self._time_of(self._problem, candidate.name))
+            outcome.samples_us.append(self._time_of(self.loaded, candidate.name))

@@ -15,7 +15,7 @@ from scripted import ScriptedDevice
 from support import GEMM, gemm_problem, new_run, tiled_instance, variant_of
 from tiletune.bench.final import FinalPass
 from tiletune.bench.late_builds import LateBuilds
-from tiletune.bench.methods import loads_the_card
+from tiletune.bench.methods import warm_up_share
 from tiletune.compilers.command import CompileError, CompilerKilledError
 from tiletune.config.run_settings import Demand
 from tiletune.core.errors import InputError, MachineError
@@ -157,7 +157,7 @@ def test_a_limit_that_is_below_the_noise_brings_no_churn(project):
 )
 def test_only_a_problem_that_keeps_the_matrix_cores_busy_needs_the_whole_warm_up(sizes, is_heavy):
     problem = gemm_problem(variant_of("gemm_universal", "bf16", "rcr"), *sizes)
-    assert loads_the_card(GEMM, problem, find_target("sm_90")) == is_heavy
+    assert (warm_up_share(GEMM, problem, find_target("sm_90")) == 1) == is_heavy
 
 
 def test_a_late_kernel_is_probed_once_it_is_built_and_left_out_if_it_is_unfit(project, monkeypatch):

@@ -90,6 +90,19 @@ def test_finalists_are_timed_in_turns_until_their_intervals_are_tight(run_with, 
     assert "".join(order).startswith("ab" + "abba" * 7)
 
 
+@pytest.mark.parametrize("true_us", [(100, 101), (103, 100, 102), (100, 104, 101, 102, 130)])
+def test_a_drop_of_the_clocks_at_any_moment_leaves_the_ratios_as_they_are(run_with, true_us):
+    run, samples = run_with(warm_up_s=0), 5
+    candidates = [Candidate(str(time_us), "", None) for time_us in true_us]
+    for drop in range((1 + samples) * len(true_us)):
+        speeds = itertools.chain([1] * drop, itertools.repeat(0.9))
+        device = ScriptedDevice(run, lambda _, name, speeds=speeds: float(name) / next(speeds))
+        outcomes, _ = time_interleaved(device, PROBLEM, candidates, Effort(samples))
+        slowdowns = [outcome.time_us / time_us for outcome, time_us in zip(outcomes, true_us, strict=True)]
+        assert slowdowns == pytest.approx([slowdowns[0]] * len(true_us))
+        assert 0.999 < slowdowns[0] < 1.001 / 0.9
+
+
 @pytest.mark.parametrize(
     "change",
     [{"cache": "warm"}, {"spacing": "back_to_back"}, {"timer": "host"}, {"data": "zeros"}, {"rotating_mib": 1}],

@@ -173,6 +173,27 @@ def test_covering_kernels_close_the_widest_gaps_inside_a_range(project):
     assert worst_loss(16) < 1.15 < 1.3 < worst_loss(0)
 
 
+def test_a_covering_row_in_a_range_has_the_library_s_fastest_kernel(project):
+    Path("s.csv").write_text("m,n,k\n128-256,128,512\n128-256,256,1024\n128-256,512,256\n128-256,1024,2048\n")
+    logic = library_after(new_run(TARGET.name, shapes="s.csv", dtype="fp16", ops="gemm_universal"), Logic(TARGET))
+    inside = [row for row in covering(logic) if any(each.holds(row.problem) for each in logic.ranges)]
+    assert len(inside) > 1
+    for row in inside:
+        assert row.time_us == pytest.approx(min(true_us(row.problem, it.name) for it in logic.kernels()), rel=1e-3)
+
+
+def test_every_heavy_row_of_a_range_gets_the_whole_warm_up(project, monkeypatch):
+    shares = {}
+    monkeypatch.setattr(
+        "tiletune.bench.methods.warm_up", lambda device, _, share: shares.setdefault(device.loaded, share)
+    )
+    Path("s.csv").write_text("m,n,k\n1024-2048,2048,2048\n1024-2048,1024,4096\n512-1024,4096,2048\n")
+    logic = library_after(new_run("gfx942", shapes="s.csv", dtype="fp16", ops="gemm_universal"), Logic(TARGET))
+    inside = [row for row in logic.rows.values() if any(each.holds(row.problem) for each in logic.ranges)]
+    assert {row.purpose for row in inside} == set(Purpose)
+    assert {shares[row.problem] for row in inside} == {1}
+
+
 def test_a_covering_kernel_that_is_wrong_does_not_ship(project):
     row = covering(tune())[0]
     logic = tune(

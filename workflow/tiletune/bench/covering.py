@@ -8,6 +8,7 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +23,18 @@ from tiletune.store.run import Run
 _LEAST_TIMES = 3  # of a kernel, to trust its costs
 _MOST_FOR_A_PROBLEM = 8  # covering kernels, since few tuned problems span few shapes
 _LEAD_POWER = 1.5  # so that a wide gap on few shapes counts for more than a narrow one on many
-_LEAST_GAIN = 0.0002  # in the mean over the shapes around the tuned ones. Inside a range, every m counts.
-_LEAST_LEAD = 0.03  # on a covering problem
+_RIVALS_IN_A_RANGE = 4
+
+
+class _Least(NamedTuple):
+    """What a kernel must bring."""
+
+    gain: float  # in the mean over all shapes
+    lead: float  # on its covering problem
+
+
+_AROUND = _Least(gain=0.0002, lead=0.03)
+_IN_A_RANGE = _Least(gain=0, lead=0.01)  # every m counts, and the fit understates what a narrower tile saves
 
 
 def covering_shortlists(
@@ -39,22 +50,26 @@ def covering_shortlists(
     lists = [_challenge(run, row, kernels, costs[:, place]) for place, row in enumerate(held)]
     is_taken = np.array([kernel in leaders for kernel in kernels])
 
-    def add(shapes: list[Problem], most: int, least_gain: float) -> None:
-        found = _by_gain(_log_costs(run, fit, kernels, shapes), is_taken, least_gain)
-        for kernel, shape, rival in itertools.islice(found, most):
-            lists.append(Shortlist(shapes[shape], [kernels[kernel], kernels[rival]], Need.COVERING))
+    def choose(shapes: list[Problem], most: int, least: _Least) -> list[Shortlist]:
+        found = _by_gain(_log_costs(run, fit, kernels, shapes), is_taken, least)
+        return [
+            Shortlist(shapes[shape], [kernels[kernel], kernels[rival]], Need.COVERING)
+            for kernel, shape, rival in itertools.islice(found, most)
+        ]
 
     most = run.settings.library.covering_kernels
     ranges = [each for each in run.settings.ranges if each.problem.variant == fit.variant]
     held_inside = sum(any(each.holds(row.problem) for each in ranges) for row in held)
+    inside, around = [], []
     if (room := most * len(ranges) - held_inside) > 0:
-        add(shapes_inside(run, ranges, incumbents), room, least_gain=0)
+        inside = choose(shapes_inside(run, ranges, incumbents), room, _IN_A_RANGE)
     if (room := min(most, _MOST_FOR_A_PROBLEM * len(times)) - (len(held) - held_inside)) > 0:
-        add(shapes_around(run, sorted(times), incumbents), room, _LEAST_GAIN)
+        around = choose(shapes_around(run, sorted(times), incumbents), room, _AROUND)
+    lists += [*_with_rivals(run, fit, inside, list(itertools.compress(kernels, is_taken))), *around]
     return [shortlist for shortlist in lists if len(shortlist.kernels) > 1]
 
 
-def _by_gain(costs: Array, is_taken: Mask, least_gain: float) -> Iterator[tuple[int, int, int]]:
+def _by_gain(costs: Array, is_taken: Mask, needed: _Least) -> Iterator[tuple[int, int, int]]:
     """Greedily, the places of a kernel, of the shape on which it leads most, and of the best kernel there so far.
 
     It marks each such kernel in `is_taken`.
@@ -63,9 +78,9 @@ def _by_gain(costs: Array, is_taken: Mask, least_gain: float) -> Iterator[tuple[
     while is_taken.any() and is_free.any():
         least = costs[is_taken].min(axis=0)
         leads = np.maximum(np.where(np.isfinite(least), least, -np.finfo(float).max) - costs, 0).round(6)
-        gains = (leads**_LEAD_POWER).mean(axis=1) * ((leads * is_free).max(axis=1) >= _LEAST_LEAD)
+        gains = (leads**_LEAD_POWER).mean(axis=1) * ((leads * is_free).max(axis=1) >= needed.lead)
         kernel = int(gains.argmax())
-        if gains[kernel] <= least_gain:
+        if gains[kernel] <= needed.gain:
             return
         shape = int((leads[kernel] * is_free).argmax())
         rival = int(np.where(is_taken, costs[:, shape], np.inf).argmin())
@@ -73,9 +88,18 @@ def _by_gain(costs: Array, is_taken: Mask, least_gain: float) -> Iterator[tuple[
         yield kernel, shape, rival
 
 
+def _with_rivals(run: Run, fit: CostFit, lists: list[Shortlist], taken: list[Instance]) -> Iterator[Shortlist]:
+    """A row in a range serves the values of m below it, so it must also beat the kernels that were chosen after it."""
+    costs = _log_costs(run, fit, taken, [shortlist.problem for shortlist in lists])
+    for shortlist, own in zip(lists, costs.T, strict=True):
+        best = (taken[place] for place in np.argsort(own, kind="stable") if np.isfinite(own[place]))
+        kernels = list(dict.fromkeys([shortlist.kernels[0], *best]))
+        yield Shortlist(shortlist.problem, kernels[: 1 + _RIVALS_IN_A_RANGE], Need.COVERING)
+
+
 def _challenge(run: Run, row: Row, kernels: list[Instance], costs: Array) -> Shortlist:
     """Later runs screen kernels that may suit a covering problem better."""
-    ahead = np.flatnonzero(costs < costs[kernels.index(row.kernel)] - _LEAST_LEAD)
+    ahead = np.flatnonzero(costs < costs[kernels.index(row.kernel)] - _AROUND.lead)
     best = (kernels[place] for place in sorted(ahead, key=lambda place: costs[place])[:2])
     return Shortlist(row.problem, [row.kernel, *(it for it in best if not has_lost(run, row, it))], Need.CHALLENGED)
 

@@ -15,7 +15,7 @@ from tiletune.bench.failures import BrokenOpError, repro_command
 from tiletune.bench.finalists import indispensable, needed_fallbacks
 from tiletune.bench.journal import Journal
 from tiletune.bench.late_builds import LateBuilds
-from tiletune.bench.methods import BRIEF_WARM_UP, Effort, loads_the_card
+from tiletune.bench.methods import BRIEF_WARM_UP, Effort, warm_up_share
 from tiletune.bench.shortlists import by_urgency
 from tiletune.bench.supervisor import Supervisor
 from tiletune.bench.survey import survey
@@ -203,6 +203,8 @@ class FinalPass:
         time_left, started = self._clock.left_to_compare, time.monotonic()
         if time_left <= 0 and self._can_wait(problem):
             self._postpone(problem)
+        elif problem in self._covering and any(each.holds(problem) for each in self._run.settings.ranges):
+            self._decide(problem, self._effort._replace(most_samples=0, warm_up=self._warm_up_for(problem)))
         elif problem in self._covering:  # it only has to show which kernel to add
             self._decide(problem, self._effort._replace(most_samples=0, warm_up=BRIEF_WARM_UP))
         elif time_left < self._seconds_in_full(waiting):
@@ -219,7 +221,7 @@ class FinalPass:
         return has_neighbour and self._clock.left_for_new_rows <= 0
 
     def _warm_up_for(self, problem: Problem) -> float:
-        return 1 if loads_the_card(self._run.ops[problem.op], problem, self._run.target) else BRIEF_WARM_UP
+        return warm_up_share(self._run.ops[problem.op], problem, self._run.target)
 
     def _seconds_in_full(self, problems: int) -> float:
         """One that is still to come may take several times as long as any so far."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from tiletune.bench.outcome import Outcome
+from tiletune.bench.outcome import Outcome, note_drifts
 from tiletune.bench.supervisor import SHORTEST_LAUNCH_SECONDS, Supervisor
 from tiletune.bench.worker import Candidate
 from tiletune.compilers.resources import Resources
@@ -113,6 +113,7 @@ def time_with_baselines(
         if turn >= effort.samples and all(2 * (each.noise or 0) <= supervisor.policy.precision for _, each in entries):
             break
         supervisor.add_samples([entries[(turn + place) % len(entries)] for place in range(len(entries))])
+    note_drifts(outcome for _, outcome in entries)
     baselines = {baseline.name: outcome for baseline, outcome in entries[len(candidates) :]}
     return [outcome for _, outcome in entries[: len(candidates)]], baselines
 
@@ -135,10 +136,11 @@ def screen_vendor(supervisor: Supervisor, problem: Problem) -> float | None:
     return min(filter(None, times_us), default=None)
 
 
-def loads_the_card(op: Op, problem: Problem, target: Target) -> bool:
-    """Whether it may reach the power limit, which takes a while to lower the clocks."""
+def warm_up_share(op: Op, problem: Problem, target: Target) -> float:
+    """A problem that may reach the power limit needs all of it, since that takes a while to lower the clocks."""
     computing_s = op.flops(problem) / target.flop_rate(problem.dtype)
-    return computing_s > _HEAVY_LOAD * max(op.floor_seconds(problem, target), SHORTEST_LAUNCH_SECONDS)
+    is_heavy = computing_s > _HEAVY_LOAD * max(op.floor_seconds(problem, target), SHORTEST_LAUNCH_SECONDS)
+    return 1 if is_heavy else BRIEF_WARM_UP
 
 
 def warm_up(supervisor: Supervisor, entries: list[tuple[Candidate, Outcome]], share: float = 1) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from tiletune.bench.breakpoints import likeliest, wave_edges
 from tiletune.bench.device import TooLargeError
 from tiletune.bench.journal import Journal
-from tiletune.bench.methods import BRIEF_WARM_UP, Effort
+from tiletune.bench.methods import Effort, warm_up_share
 from tiletune.core.problem import Instance, Problem
 from tiletune.core.ranges import ProblemRange
 from tiletune.core.status import Stage
@@ -37,8 +37,6 @@ class Sweep:
             for problem, row in incumbents.rows.items()
             if row.is_breakpoint and row.kernel in verified and problem not in winners.rows
         }
-        # Each problem follows one of nearly its size, so the clocks have little to settle.
-        self._effort = Effort(_SAMPLES, inputs=1 + (run.policy.data is not Data.NORMAL), warm_up=BRIEF_WARM_UP)
 
     def run(self) -> list[Swept]:
         return [Swept(each, list(self._comparisons_in(each))) for each in self._winners.ranges]
@@ -69,8 +67,11 @@ class Sweep:
         return comparisons
 
     def _compare(self, problem: Problem, kernels: list[Instance]) -> Comparison:
+        run = self._run
+        warm_up = warm_up_share(run.ops[problem.op], problem, run.target)
+        effort = Effort(_SAMPLES, inputs=1 + (run.policy.data is not Data.NORMAL), warm_up=warm_up)
         self._journal.recall_failures(kernels)
-        return self._journal.compare(problem, self._journal.not_barred(kernels), self._effort, Stage.SURVEY)
+        return self._journal.compare(problem, self._journal.not_barred(kernels), effort, Stage.SURVEY)
 
     def _is_current(self, row: Row) -> bool:
         return not why_stale(row, self._run, self._journal.device) and row.vendor == self._journal.vendor.with_version
