@@ -1,4 +1,4 @@
-"""Times the library's quantised and gated products in turns with their peers, each call after an unrelated kernel.
+"""Times the library's quantised, grouped and fused products in turns with their peers, each after another kernel.
 
 Each side's answer is checked before it is timed. A ratio is the fastest peer's time over ours. With an emulator library
 or without a library, the answers are checked and nothing is timed. DeepGEMM and Humming compile their kernels at first
@@ -19,10 +19,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import quantised_calls as calls
+import peer_calls as calls
 import torch
-from quantised_operands import BLOCK, Operands, exact_product, random_operands
-from torch_timing import ROTATED_BYTES, captured_apart, times_apart_us
+from peer_operands import BLOCK, Operands, exact_product, random_operands
+from torch_timing import LEAST_LAUNCHES, ROTATED_BYTES, captured_apart, times_apart_us
 
 from tiletune import Library
 from tiletune.core.dtypes import Types
@@ -33,7 +33,6 @@ from tiletune.library.logic import read_library
 from tiletune.targets import find_target
 
 TOLERANCE = 0.01  # in each row's norm. Rounding to bf16 makes 0.002, and a lost 128th of k makes 0.09.
-LEAST_LAUNCHES = 6  # in a graph
 OURS = "tiletune"
 INT4 = Types.of("bf16", "int4", scales="group128")
 
@@ -69,9 +68,13 @@ _GROUPED_PEERS = [
     Side("DeepGEMM contiguous", calls.deep_gemm_contiguous, "deep_gemm"),
     Side("DeepGEMM masked", calls.deep_gemm_masked, "deep_gemm"),
 ]
-_SWIGLU_PEERS = [
-    Side(f"{blas} and one kernel", partial(calls.blas_then_swiglu, blas.lower())) for blas in ("cuBLASLt", "cuBLAS")
+_BLAS = ("cuBLASLt", "cuBLAS")
+_SWIGLU_PEERS = [Side(f"{blas} and one kernel", partial(calls.blas_then_swiglu, blas.lower())) for blas in _BLAS]
+_GELU_PEERS = [
+    Side("cuBLASLt's epilogue", calls.fused_gelu),
+    *(Side(f"{blas} and one kernel", partial(calls.blas_then_gelu, blas.lower())) for blas in _BLAS),
 ]
+_BF16, _GELU = Types.of("bf16"), (EpilogueOp.BIAS, EpilogueOp.GELU)
 KINDS = [
     Kind("fp8 row", PLAIN_OP, _FP8_ROW, calls.own_8_bits, [Side("torch._scaled_mm", calls.scaled_mm)]),
     Kind("fp8 block", PLAIN_OP, _FP8_BLOCK, calls.own_8_bits, [Side("DeepGEMM", calls.deep_gemm_dense, "deep_gemm")]),
@@ -79,7 +82,10 @@ KINDS = [
     Kind("int4", PLAIN_OP, INT4, calls.own_int4, [Side("Humming", calls.humming_layer, "humming")]),
     Kind("MXFP4", PLAIN_OP, _MXFP4, calls.own_mxfp4, [Side("our int4", calls.own_int4, is_ours=True, types=INT4)]),
     Kind("grouped fp8 block", "grouped_gemm", _FP8_BLOCK, calls.own_8_bits, _GROUPED_PEERS),
-    Kind("SwiGLU", "gemm_multi_d", Types.of("bf16"), calls.own_swiglu, _SWIGLU_PEERS, (EpilogueOp.SWIGLU,)),
+    Kind("SwiGLU", "gemm_multi_d", _BF16, calls.own_swiglu, _SWIGLU_PEERS, (EpilogueOp.SWIGLU,)),
+    Kind("GELU", "gemm_multi_d", _BF16, calls.own_gelu, _GELU_PEERS, _GELU),
+    Kind("GELU and residual", "gemm_multi_d", _BF16, calls.own_gelu, _GELU_PEERS, (*_GELU, EpilogueOp.ADD)),
+    Kind("grouped bf16", "grouped_gemm", _BF16, calls.own_grouped, [Side("torch._grouped_mm", calls.grouped_mm)]),
 ]
 
 

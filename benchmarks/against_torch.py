@@ -1,7 +1,7 @@
 """Checks the yardstick and the library from outside the harness, with PyTorch's tensors, graphs and timers.
 
 For each shape it times torch.mm, the vendor launcher that tiletune compares against, and Library.gemm, in turns on
-the same rotating buffers. Usage: python benchmarks/against_torch.py SHAPES LIBRARY
+the same rotating buffers, each call after an unrelated kernel. Usage: python benchmarks/against_torch.py SHAPES LIBRARY
 """
 
 import ctypes
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch_timing import captured, rotated, times_us
+from torch_timing import captured_on, rotated, times_apart_us
 
 from tiletune import Library
 from tiletune.bench.device import load_globally
@@ -60,13 +60,13 @@ def vendor_gemm(target: Target, module: str, problem: Problem, workspace: Any) -
 def checked_times_us(problem: Problem, gemms: list[Gemm]) -> list[float]:
     copies = rotated(lambda: operands(problem))
     a, b, out = copies[-1]
-    expected, graphs = a.float() @ b.float(), [captured(gemm, copies)[0] for gemm in gemms]
+    expected, graphs = a.float() @ b.float(), [captured_on(gemm, copies, "cuda") for gemm in gemms]
     for graph in graphs:
         out.fill_(math.nan)
-        graph.replay()
+        graph.whole.replay()
         if not (out.float() - expected).norm() / expected.norm() < 4e-3:
             raise RuntimeError(f"a wrong result for {problem}")
-    return times_us(graphs, len(copies))
+    return times_apart_us(graphs)
 
 
 def main(shapes: str, folder: str) -> None:

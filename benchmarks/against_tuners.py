@@ -21,7 +21,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from torch_timing import captured_apart, rotated, times_apart_us
+from torch_timing import captured_on, rotated, times_apart_us
 from tuners.autotune import Autotune
 from tuners.example import DEVICE, Call, Example
 from tuners.kernel_tuner import KernelTuner
@@ -59,8 +59,7 @@ def tune_with_ours(example: Example, folder: Path, budget: str) -> float:
 
 def times_us(example: Example, problem: Problem, calls: list[Call]) -> list[float]:
     copies = rotated(partial(example.tensors, problem))
-    copies *= -(-LEAST_LAUNCHES // len(copies))
-    return times_apart_us([captured_apart([partial(call, *copy) for copy in copies], DEVICE) for call in calls])
+    return times_apart_us([captured_on(call, copies, DEVICE, LEAST_LAUNCHES) for call in calls])
 
 
 def compare(peer: Autotune | KernelTuner, progress: Progress, folder: Path) -> list[float]:

@@ -1,7 +1,8 @@
 """Each op beside its usual alternative: python benchmarks/ops.py results/<run>/<target>/summary.json
 
 Run it in the folder of that run. The GEMMs' times are the run's own, taken in turns with the vendor's. Reductions and
-the RMSNorm example are timed here, through the library, in turns with PyTorch.
+the RMSNorm example are timed here, through the library, in turns with PyTorch, each call after an unrelated kernel.
+against_peers.py has stronger alternatives for grouped and fused GEMMs.
 """
 
 import json
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch_timing import Call, captured, rotated, times_us
+from torch_timing import Call, captured_on, rotated, times_apart_us
 
 from tiletune import Library
 
@@ -45,12 +46,11 @@ def gemm_rows(problem: dict[str, Any], vendor: str) -> Iterator[Row]:
 def timed(copies: list[Any], calls: list[Call], expected: list[Any], tolerance: float) -> list[float]:
     graphs = []
     for call, exact in zip(calls, expected, strict=True):
-        graph, result = captured(call, copies)
-        graph.replay()
-        if exact is not None and not (result.double() - exact).norm() / exact.norm() < tolerance:
+        graph = captured_on(call, copies, "cuda")
+        if exact is not None and not (graph.replayed_output().double() - exact).norm() / exact.norm() < tolerance:
             raise RuntimeError(f"a wrong result for {copies[0][0].shape}")
         graphs.append(graph)
-    return times_us(graphs, len(copies))
+    return times_apart_us(graphs)
 
 
 def reduce_rows(problem: dict[str, Any], library: Library) -> Iterator[Row]:

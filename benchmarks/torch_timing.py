@@ -5,12 +5,14 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 
 ROTATED_BYTES, SAMPLES = 256 << 20, 15
 LEAST_SECONDS = 0.4  # under a heavy load, a card's clocks swing for about 0.3 s
+LEAST_LAUNCHES = 6  # in a graph
 Call = Callable[..., Any]
 
 
@@ -19,7 +21,7 @@ def rotated(make_operands: Callable[[], Sequence[Any]]) -> list[Sequence[Any]]:
     return [first, *(make_operands() for _ in range(math.ceil(ROTATED_BYTES / sum(each.nbytes for each in first))))]
 
 
-def captured(call: Call, copies: list[Sequence[Any]]) -> tuple[Any, Any]:
+def _captured(call: Call, copies: list[Sequence[Any]]) -> tuple[Any, Any]:
     """A graph of one call on each copy, and what the last call returns."""
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
@@ -28,20 +30,6 @@ def captured(call: Call, copies: list[Sequence[Any]]) -> tuple[Any, Any]:
     with torch.cuda.graph(graph, stream=stream):
         returned = [call(*copy) for copy in copies]
     return graph, returned[-1]
-
-
-def times_us(graphs: list[Any], launches: int) -> list[float]:
-    samples: list[list[float]] = [[] for _ in graphs]
-    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    for turn in range(SAMPLES * len(graphs)):
-        index = (turn + turn // len(graphs)) % len(graphs)
-        graphs[index].replay()  # keeps the device busy while the timed replay is queued
-        start.record()
-        graphs[index].replay()
-        stop.record()
-        stop.synchronize()
-        samples[index].append(1000 * start.elapsed_time(stop) / launches)
-    return [statistics.median(values) for values in samples]
 
 
 class Apart(NamedTuple):
@@ -69,9 +57,15 @@ def captured_apart(calls: Sequence[Call], device: str) -> Apart:
 
     for call in calls:  # a first call may compile or allocate
         call()
-    whole, _ = captured(after_unrelated, copies)
-    unrelated, _ = captured(lambda _: counters.add_(1), copies)
+    whole, _ = _captured(after_unrelated, copies)
+    unrelated, _ = _captured(lambda _: counters.add_(1), copies)
     return Apart(whole, unrelated, outputs[-len(calls) :], (calls, counters))
+
+
+def captured_on(call: Call, copies: list[Sequence[Any]], device: str, least_launches: int = LEAST_LAUNCHES) -> Apart:
+    """Whole passes over the copies of the call's operands."""
+    passes = math.ceil(least_launches / len(copies))
+    return captured_apart([partial(call, *copy) for copy in copies] * passes, device)
 
 
 def times_apart_us(graphs: Sequence[Apart]) -> list[float]:

@@ -32,6 +32,9 @@ gemm_universal,3,128,256,,bf16,int4,,group128,rcr,
 gemm_universal,3,128,256,,bf16,fp4,,mx,rcr,
 grouped_gemm,400,256,256,9,fp8,,bf16,block,rcr,
 gemm_multi_d,3,256,128,,bf16,,,,rcr,swiglu
+gemm_multi_d,3,256,128,,bf16,,,,rcr,bias+gelu
+gemm_multi_d,3,256,128,,bf16,,,,rcr,bias+gelu+add
+grouped_gemm,40,128,128,5,bf16,,,,rcr,
 """
 
 
@@ -70,7 +73,8 @@ def statuses(printed):
 def test_every_side_gives_the_right_answer_and_the_emulator_no_time(script, peers, tuned, capsys):
     assert script.main(tuned.shapes, tuned.library) == 0
     printed = capsys.readouterr()
-    counts = {peer.name: 1 for kind in script.KINDS for peer in kind.peers} | {"tiletune": 9, "DeepGEMM": 2}
+    counts = Counter(peer.name for kind in script.KINDS for peer in kind.peers)
+    counts.update({"tiletune": len(tuned.problems), "DeepGEMM": 1})
     assert statuses(printed) == {(name, "ok", ""): count for name, count in counts.items()}
     assert "torch._int_mm is skipped, because it takes no m below 17. Problems: 1." in printed.err
 
@@ -81,7 +85,7 @@ def test_without_a_library_the_installed_peers_run_alone(script, tuned, capsys, 
     assert script.main(tuned.shapes, None) == 0
     printed = capsys.readouterr()
     assert {name.split()[0] for name, _, _ in statuses(printed)} == {
-        *("torch._scaled_mm", "torch._int_mm", "cuBLASLt", "cuBLAS")
+        *("torch._scaled_mm", "torch._int_mm", "torch._grouped_mm", "cuBLASLt", "cuBLASLt's", "cuBLAS")
     }
     assert "Humming is skipped, because the module humming is not installed. Problems: 1." in printed.err
 
@@ -92,7 +96,7 @@ def test_a_wrong_answer_fails_its_side_and_spares_the_others(script, peers, tune
     printed = capsys.readouterr()
     assert [name for name, status, _ in statuses(printed) if status == "failed"] == ["DeepGEMM contiguous"]
     assert "its answer is wrong" in printed.err
-    assert statuses(printed)["tiletune", "ok", ""] == 9
+    assert statuses(printed)["tiletune", "ok", ""] == len(tuned.problems)
 
 
 def test_a_problem_needs_a_peer_and_a_row(script, tuned):

@@ -1,4 +1,4 @@
-"""Random operands of each quantised kind, and their product in fp32, which shares no code with tiletune's kernels."""
+"""Random operands of each kind, and their product in fp32, which shares no code with tiletune's kernels."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tiletune.core.dtypes import DType, Scales
-from tiletune.core.problem import Problem
+from tiletune.core.problem import EpilogueOp, Problem
 from tiletune.ops.grouped_gemm import ends_of
 
 BLOCK, MX_BLOCK = 128, 32
@@ -23,6 +23,8 @@ class Operands(NamedTuple):
     a_scales: Tensor | None = None
     weight_scales: Tensor | None = None
     ends: tuple[int, ...] = ()  # of the groups
+    bias: Tensor | None = None
+    residual: Tensor | None = None
 
     @property
     def nbytes(self) -> int:
@@ -61,14 +63,20 @@ def random_operands(problem: Problem, device: str) -> Operands:
             return Operands(a, weight, None, scales(n, k // BLOCK).bfloat16())
         case Scales.MX:
             return Operands(a, weight, None, torch.randint(122, 127, (n, k // MX_BLOCK), device=device).byte())
-    return Operands(a, weight / k**0.5)  # so that a gate sees the curved part of its function
+    return Operands(
+        a,
+        weight / k**0.5,  # so that an activation sees the curved part of its function
+        ends=ends,
+        bias=matrix(types.dtype, n) if EpilogueOp.BIAS in problem.epilogue else None,
+        residual=matrix(types.dtype, m, n) if EpilogueOp.ADD in problem.epilogue else None,
+    )
 
 
 def exact_product(problem: Problem, operands: Operands) -> Tensor:
     a, weight = _scaled(operands.a.float(), operands.a_scales), operands.weight
     scales, b_dtype = operands.weight_scales, problem.types.b_dtype
     if operands.ends:
-        groups = zip(operands.groups, weight, scales, strict=True)
+        groups = zip(operands.groups, weight, [None] * len(weight) if scales is None else scales, strict=True)
         return torch.cat([a[rows] @ _scaled(matrix.float(), its_scales).T for rows, matrix, its_scales in groups])
     if b_dtype.bits == 4:
         codes = torch.stack([weight & 15, weight >> 4], -1).flatten(1).int()
@@ -78,7 +86,14 @@ def exact_product(problem: Problem, operands: Operands) -> Tensor:
             magnitudes = torch.tensor(_FP4_MAGNITUDES, device=a.device)
             weight, scales = torch.cat([magnitudes, -magnitudes])[codes], torch.exp2(scales.float() - 127)
     product = a @ _scaled(weight.float(), scales).T
-    return torch.nn.functional.silu(product[:, 0::2]) * product[:, 1::2] if problem.epilogue else product
+    if EpilogueOp.SWIGLU in problem.epilogue:
+        return torch.nn.functional.silu(product[:, 0::2]) * product[:, 1::2]
+    return product if operands.bias is None else gelu_epilogue(product, operands.bias, operands.residual)
+
+
+def gelu_epilogue(product: Tensor, bias: Tensor, residual: Tensor | None) -> Tensor:
+    activated = torch.nn.functional.gelu(product + bias, approximate="tanh")
+    return activated if residual is None else activated + residual
 
 
 def _scaled(matrix: Tensor, scales: Tensor | None) -> Tensor:

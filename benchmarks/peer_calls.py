@@ -9,12 +9,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from quantised_operands import BLOCK, Operands
+from peer_operands import BLOCK, Operands, gelu_epilogue
 from torch import Tensor
 
 from tiletune import Library
 
 os.environ.setdefault("CUBLASLT_WORKSPACE_SIZE", "32768")  # in KiB: what cuBLAS has on Hopper, and our baseline too
+
+_MOST_SHAPES = 64
 
 
 class Prepared(NamedTuple):
@@ -27,7 +29,7 @@ def own_8_bits(library: Library, operands: Operands) -> Prepared:
     options = {"scales": (_along_m(operands.a_scales), b_scales), "out_dtype": torch.bfloat16}
     if not operands.ends:
         return Prepared(lambda: library.gemm(a, b, **options))
-    ends = torch.tensor(operands.ends, dtype=torch.int32, device=a.device)
+    ends = _ends(operands)
     return Prepared(lambda: library.grouped_gemm(a, b, ends, **options))
 
 
@@ -47,6 +49,19 @@ def own_swiglu(library: Library, operands: Operands) -> Prepared:
     return Prepared(lambda: library.gemm_multi_d(operands.a, operands.weight.T, ["swiglu"]))
 
 
+def own_gelu(library: Library, operands: Operands) -> Prepared:
+    steps = [("bias", operands.bias), "gelu", *([] if operands.residual is None else [("add", operands.residual)])]
+    return Prepared(lambda: library.gemm_multi_d(operands.a, operands.weight.T, steps))
+
+
+def own_grouped(library: Library, operands: Operands) -> Prepared:
+    return Prepared(functools.partial(library.grouped_gemm, operands.a, operands.weight.mT, _ends(operands)))
+
+
+def grouped_mm(operands: Operands) -> Prepared:
+    return Prepared(functools.partial(torch._grouped_mm, operands.a, operands.weight.mT, _ends(operands)))
+
+
 def scaled_mm(operands: Operands) -> Prepared:
     a, b, b_scales = operands.a, operands.weight.T, operands.weight_scales.view(1, -1)
     return Prepared(lambda: torch._scaled_mm(a, b, operands.a_scales, b_scales, out_dtype=torch.bfloat16))
@@ -61,25 +76,42 @@ def blas_then_swiglu(blas: str, operands: Operands) -> Prepared:
     """As in a server, all gates come before all values, so that the elementwise kernel reads whole vectors."""
     a, b = operands.a, torch.cat([operands.weight[0::2], operands.weight[1::2]]).T
 
+    return Prepared(lambda: _compiled(_swiglu)(_mm(blas, a, b)))
+
+
+def blas_then_gelu(blas: str, operands: Operands) -> Prepared:
+    a, b = operands.a, operands.weight.T
+    return Prepared(lambda: _compiled(gelu_epilogue)(_mm(blas, a, b), operands.bias, operands.residual))
+
+
+def fused_gelu(operands: Operands) -> Prepared:
+    """cuBLASLt can only add a matrix before the activation, so a residual takes a second kernel."""
+
     def call() -> Tensor:
-        usual = torch.backends.cuda.preferred_blas_library()
-        torch.backends.cuda.preferred_blas_library(blas if a.is_cuda else usual)
-        product = torch.mm(a, b)
-        torch.backends.cuda.preferred_blas_library(usual)
-        return _fused_swiglu()(product)
+        activated = torch._addmm_activation(operands.bias, operands.a, operands.weight.T, use_gelu=True)
+        return activated if operands.residual is None else activated.add_(operands.residual)
 
     return Prepared(call)
 
 
+def _mm(blas: str, a: Tensor, b: Tensor) -> Tensor:
+    usual = torch.backends.cuda.preferred_blas_library()
+    torch.backends.cuda.preferred_blas_library(blas if a.is_cuda else usual)
+    product = torch.mm(a, b)
+    torch.backends.cuda.preferred_blas_library(usual)
+    return product
+
+
+def _swiglu(product: Tensor) -> Tensor:
+    gates, values = product.chunk(2, 1)
+    return torch.nn.functional.silu(gates) * values
+
+
 @functools.cache
-def _fused_swiglu() -> Callable[[Tensor], Tensor]:
-    """With fullgraph, too many shapes are an error, and not a silent return to two kernels."""
-
-    def swiglu(product: Tensor) -> Tensor:
-        gates, values = product.chunk(2, 1)
-        return torch.nn.functional.silu(gates) * values
-
-    return torch.compile(swiglu, fullgraph=True, dynamic=False)
+def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """With fullgraph, too many shapes are an error, and not a silent return to several kernels."""
+    compiled = torch.compile(function, fullgraph=True, dynamic=False)
+    return torch._dynamo.config.patch(recompile_limit=_MOST_SHAPES)(compiled)
 
 
 def humming_layer(operands: Operands) -> Prepared:
@@ -149,6 +181,10 @@ def _padded(operands: Operands, is_used: Tensor) -> Operands:
         return padded.view(matrix.dtype)
 
     return operands._replace(a=spread(operands.a), a_scales=spread(operands.a_scales))
+
+
+def _ends(operands: Operands) -> Tensor:
+    return torch.tensor(operands.ends, dtype=torch.int32, device=operands.a.device)
 
 
 def _counts(operands: Operands) -> list[int]:
