@@ -7,6 +7,8 @@ from quantised import library as library
 from quantised import rng as rng
 from support import module_or_skip
 
+pytestmark = pytest.mark.thorough
+
 torch = module_or_skip("torch")
 compressors = module_or_skip("compressed_tensors.compressors")
 quantization = module_or_skip("compressed_tensors.quantization")

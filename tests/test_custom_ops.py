@@ -77,6 +77,7 @@ def test_an_output_must_be_writable_and_apart(tuned):
         library.call("rmsnorm", x, weight, np.broadcast_to(x.copy(), x.shape), 0.5)
 
 
+@pytest.mark.thorough
 def test_faults_that_its_own_problem_hides_are_found(project):
     """Swapped sizes, too little shared memory, and an instance that no probe would reach."""
     project.run("daily", custom_ops=str(PAIRS), ops="pairs", budget=9)
@@ -151,6 +152,7 @@ def test_a_definition_that_is_edited_in_the_logic_is_refused(tuned, project):
         read_library(project.folder)
 
 
+@pytest.mark.thorough
 def test_a_reference_that_fails_is_named_and_no_kernel_is_blamed(later):
     edit(later.folder / "my op/reference.py", "* weight", "* wieght")
     failed = later.run("daily", run="second", custom_ops="my op", ops="rmsnorm", budget=1, retries=0, status=1)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from pipeline import SHAPES, Project, thorough, tiled_space
+from pipeline import SHAPES, Project, tiled_space
 from tiletune.core.status import Status
 from tiletune.library.logic import read_library
 from tiletune.store.manifests import FINAL
@@ -118,7 +118,8 @@ def test_a_second_daily_does_nothing(tuned):
     assert "Nothing to be done" in tuned.run("daily").stderr
 
 
-@pytest.mark.parametrize("stage", ["validate", *thorough("compile")])
+@pytest.mark.thorough
+@pytest.mark.parametrize("stage", ["validate", "compile"])
 def test_forcing_a_stage_repeats_its_jobs_but_no_stored_work(tuned, stage):
     before = tuned.chosen(), stored_binaries(tuned), screened_results(tuned)
     assert "rule " not in tuned.run("daily", "-R", stage).stderr

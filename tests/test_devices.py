@@ -46,6 +46,7 @@ def overlaps(spans):
     return [pair for pair in itertools.pairwise(sorted(spans)) if pair[0][0] == pair[1][0] and pair[1][1] < pair[0][2]]
 
 
+@pytest.mark.thorough
 def test_sixteen_jobs_never_share_one_of_four_devices(hold):
     lists = ["0,1,2,3", "3,2,1,0", "2,3", "1"] * 4
     printed = [job.communicate()[0].split() for job in [hold(1, devices) for devices in lists]]

@@ -101,6 +101,7 @@ def failures_of(names, toolchain, folder):
         return verify_all(supervisor, candidates, cases)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("architecture", EMULATED)
 def test_each_op_is_right_on_ragged_problems_and_with_few_k_iterations(architecture, tmp_path):
     assert failures_of(EMULATED[architecture].split(), toolchain_or_skip(f"emu-{architecture}"), tmp_path) == ([], [])

@@ -125,6 +125,7 @@ def test_the_screen_times_the_device_code_that_ships(target, flags, tmp_path):
     assert screened == shipped
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("target", "family", "axes", "threads", "shared_bytes", "occupancy"),
     [
@@ -162,7 +163,8 @@ def test_every_nvidia_kernel_holds_its_matrix_instruction(target, family, instru
         assert "tf32" not in body
 
 
-@pytest.mark.parametrize("target", ["sm_90", *thorough("sm_80")])
+@pytest.mark.thorough
+@pytest.mark.parametrize("target", ["sm_90", "sm_80"])
 def test_every_quantised_kind_compiles_to_nvidia_s_instruction_for_its_types(target, tmp_path):
     toolchain = toolchain_or_skip(target)
     instances = one_of_each_quantised_kind(toolchain.target)
@@ -175,6 +177,7 @@ def test_every_quantised_kind_compiles_to_nvidia_s_instruction_for_its_types(tar
     subprocess.run([assembler, f"-arch=sm_{toolchain.target.isa}", "code"], cwd=tmp_path, check=True)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("tile_m", "tile_n"), [(128, 256), (256, 128), (256, 184)])
 def test_no_form_of_the_largest_hopper_tiles_leaves_its_registers(tile_m, tile_n, tmp_path):
     """A loop over the sums that is not unrolled moves them all to memory, which is right but 25 times slower."""
@@ -200,7 +203,8 @@ def test_no_form_of_the_hopper_kernel_has_a_divergent_main_loop(tmp_path):
     assert [stretch.count("R2UR") < stretch.count("GMMA") for stretch in mmas] == [True] * len(forms)
 
 
-@pytest.mark.parametrize("target", ["gfx942", *thorough("sm_90", "gfx90a", "gfx950", "gfx1100", "gfx1201", "sm_80")])
+@pytest.mark.thorough
+@pytest.mark.parametrize("target", ["gfx942", "sm_90", "gfx90a", "gfx950", "gfx1100", "gfx1201", "sm_80"])
 def test_each_op_compiles_with_each_further_output_type(target, tmp_path):
     toolchain, instances = toolchain_or_skip(target), []
     for op in OPS:

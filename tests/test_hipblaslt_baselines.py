@@ -15,6 +15,8 @@ from tiletune.bench.worker import Candidate
 from tiletune.ops import BUILT_IN
 from tiletune.store.store import Store
 
+pytestmark = pytest.mark.thorough
+
 RELEASES = {"ROCm 7": [], "ROCm 6": ["-DROCM_6", "-DNUMBER=1000"], "another card": ["-DLACKS_SPECIAL_KERNELS"]}
 NON_EMPTY_GROUPS = 8  # of nine
 

@@ -18,6 +18,8 @@ from tiletune.core.problem import EpilogueOp
 from tiletune.space.workload import why_not_tuned
 from tiletune.targets import TARGETS
 
+pytestmark = pytest.mark.thorough
+
 M, N, K = 19, 42, 200  # the last group of 32 is partial
 PAIRS = [("fp4", "fp4"), ("fp8", "fp4"), ("fp8", "fp8")]
 

@@ -54,6 +54,7 @@ def test_each_op_is_right_on_ragged_problems(bench, name, tmp_path):
     assert verify_all(supervisor, candidates, lambda variant: random_cases(variant, toolchain.target, rng)) == ([], [])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", [name for name, op in OPS.items() if len(op.types) > len(op.dtypes)])
 def test_the_general_kernel_is_right_with_each_further_output_type(bench, name, tmp_path):
     """The test above has a random kernel for each of them."""

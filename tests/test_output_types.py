@@ -19,6 +19,8 @@ from tiletune.library.manifest import read_manifest
 from tiletune.ops import BUILT_IN
 from tiletune.targets import find_target
 
+pytestmark = pytest.mark.thorough
+
 FP8, BF16 = ml_dtypes.float8_e4m3fnuz, ml_dtypes.bfloat16
 TO_BF16 = Variant("gemm_universal", Types.of("fp8", out_dtype="bf16"), "rcr")
 TO_FP16 = TO_BF16._replace(types=Types.of("fp8"))

@@ -39,6 +39,7 @@ def test_every_kind_is_right_on_ragged_problems(target, tmp_path):
     assert failures_of(instances, toolchain, tmp_path) == ([], [])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("op", OTHER_GEMMS, ids=lambda op: op.name)
 def test_every_other_gemm_is_right_with_each_main_loop(op, tmp_path):
     """gfx950 has all of them."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from pipeline import ROOT, thorough
+from pipeline import ROOT
 from report_days import Days, shapes_of, with_comparison
 from tiletune.build.backends import find_checkouts
 from tiletune.config.config import Config
@@ -134,7 +134,8 @@ def test_every_loss_is_in_one_advice_and_the_worst_comes_first(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("cause", ["alignment", *thorough(*sorted(CAUSES.keys() - {"alignment"}))])
+@pytest.mark.thorough
+@pytest.mark.parametrize("cause", sorted(CAUSES))
 def test_the_command_works_when_pasted(project, cause):
     _, advice = lose(project.folder, cause)
     if cause == "noise":

@@ -9,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from report_days import FAILED_OP, Days, shapes_of, slowed, with_comparison
 from support import lacking
 
+pytestmark = pytest.mark.thorough
+
 DESKTOP, TABLET, PHONE = 1280, 900, 360
 MANY = [4, 64, *range(128, 128 + 8 * 118, 8)]
 

@@ -41,6 +41,8 @@ from tiletune.formats.workloads import read_shapes
 from tiletune.library.logic import read_library
 from tiletune.ops import BUILT_IN
 
+pytestmark = pytest.mark.thorough
+
 ROUTED = BUILT_IN["routed_gemm"]
 SHAPES = """op,m,n,k,batch,dtype,b_dtype,out_dtype,scales,epilogue,expert_load
 routed_gemm,48,80,96,4,bf16,,,,swiglu,5 0 2 1

@@ -60,6 +60,7 @@ def test_an_atomic_kernel_passes_and_pays_for_clearing_its_sums(timed):
     assert untimed.detail.startswith("when replayed as it is timed")
 
 
+@pytest.mark.thorough
 def test_a_worker_that_quits_is_one_failure_and_slow_ones_are_none(timed):
     with ThreadPoolExecutor(3) as pool:
         statuses = [outcome.status for (outcome,) in pool.map(timed, ["slow", "quits", "slow"])]
@@ -178,6 +179,7 @@ def test_a_seed_repeats_the_inputs(timed):
     assert len(set(seen[0])) == 3
 
 
+@pytest.mark.thorough
 def test_the_host_s_timer_sees_a_wait_and_a_cool_down_adds_one(timed, monkeypatch):
     pauses = []
     monkeypatch.setattr(time, "sleep", pauses.append)

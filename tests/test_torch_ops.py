@@ -175,6 +175,7 @@ class Block(torch.nn.Module):
         return F.linear((F.rms_norm(x.float(), (K,), self.gain.float(), 1e-5)).to(x.dtype), self.weight, self.bias) * 2
 
 
+@pytest.mark.thorough
 def test_a_model_with_a_user_s_op_compiles_with_inductor(on):
     block = Block(on)
     compiled = torch.compile(block, fullgraph=True, dynamic=True)
@@ -190,6 +191,7 @@ def test_opcheck_of_a_user_s_op(on):
     torch.library.opcheck(calls.ours[0][0], as_leaves(calls.ours[0][1], gradient=False))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("strict", [False, True])
 def test_an_exported_model_runs_in_another_process(on, strict, tmp_path):
     block, x = Block(on).requires_grad_(False), on.numbers(7, K)
