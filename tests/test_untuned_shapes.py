@@ -193,6 +193,12 @@ def test_every_heavy_row_of_a_range_gets_the_whole_warm_up(project, monkeypatch)
     assert {row.purpose for row in inside} == set(Purpose)
     assert {shares[row.problem] for row in inside} == {1}
 
+    shares.clear()  # a later run times them again, though it does not list the ranges
+    Path("s.csv").write_text("m,n,k\n64,128,128\n")
+    later = new_run("gfx942", "later", shapes="s.csv", dtype="fp16", ops="gemm_universal")
+    library_after(later, logic, device=Device("card", "2"))
+    assert {shares[row.problem] for row in inside if not row.is_breakpoint} == {1}
+
 
 def test_a_covering_kernel_that_is_wrong_does_not_ship(project):
     row = covering(tune())[0]

@@ -24,6 +24,7 @@ _LEAST_TIMES = 3  # of a kernel, to trust its costs
 _MOST_FOR_A_PROBLEM = 8  # covering kernels, since few tuned problems span few shapes
 _LEAD_POWER = 1.5  # so that a wide gap on few shapes counts for more than a narrow one on many
 _RIVALS_IN_A_RANGE = 4
+_LEAD_TO_CHALLENGE = 0.03  # over a covering row's kernel
 
 
 class _Least(NamedTuple):
@@ -99,7 +100,7 @@ def _with_rivals(run: Run, fit: CostFit, lists: list[Shortlist], taken: list[Ins
 
 def _challenge(run: Run, row: Row, kernels: list[Instance], costs: Array) -> Shortlist:
     """Later runs screen kernels that may suit a covering problem better."""
-    ahead = np.flatnonzero(costs < costs[kernels.index(row.kernel)] - _AROUND.lead)
+    ahead = np.flatnonzero(costs < costs[kernels.index(row.kernel)] - _LEAD_TO_CHALLENGE)
     best = (kernels[place] for place in sorted(ahead, key=lambda place: costs[place])[:2])
     return Shortlist(row.problem, [row.kernel, *(it for it in best if not has_lost(run, row, it))], Need.CHALLENGED)
 

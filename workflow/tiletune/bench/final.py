@@ -203,10 +203,9 @@ class FinalPass:
         time_left, started = self._clock.left_to_compare, time.monotonic()
         if time_left <= 0 and self._can_wait(problem):
             self._postpone(problem)
-        elif problem in self._covering and any(each.holds(problem) for each in self._run.settings.ranges):
-            self._decide(problem, self._effort._replace(most_samples=0, warm_up=self._warm_up_for(problem)))
-        elif problem in self._covering:  # it only has to show which kernel to add
-            self._decide(problem, self._effort._replace(most_samples=0, warm_up=BRIEF_WARM_UP))
+        elif problem in self._covering:  # outside a range, it only has to show which kernel to add
+            warm_up = self._warm_up_for(problem) if self._is_in_a_range(problem) else BRIEF_WARM_UP
+            self._decide(problem, self._effort._replace(most_samples=0, warm_up=warm_up))
         elif time_left < self._seconds_in_full(waiting):
             self._decide(problem, self._effort._replace(most_samples=0, warm_up=BRIEF_WARM_UP), most_kernels=2)
         else:
@@ -219,6 +218,9 @@ class FinalPass:
             return need is not Need.REQUIRED
         has_neighbour = any(each.variant == problem.variant for each in (*self._incumbents, *self._comparisons))
         return has_neighbour and self._clock.left_for_new_rows <= 0
+
+    def _is_in_a_range(self, problem: Problem) -> bool:
+        return any(each.holds(problem) for each in (*self._library.ranges, *self._run.settings.ranges))
 
     def _warm_up_for(self, problem: Problem) -> float:
         return warm_up_share(self._run.ops[problem.op], problem, self._run.target)
