@@ -27,7 +27,7 @@ from tiletune.store.history import History
 from tiletune.store.manifests import CANDIDACIES, POOLS, SCREENED, Screened
 from tiletune.store.run import Run
 
-ROUNDS, SHARES_OF_THE_RUN, SCENARIOS = 12, (0.0375, 0.075, 0.15, 0.3), 8
+ROUNDS, SHARES_OF_THE_RUN, SCENARIOS = 12, (0.0375, 0.075, 0.15, 0.3), 32
 
 
 class Recording:
@@ -55,17 +55,16 @@ def replay(recording, calls, budget, shares):
     """The seconds spent, and the workload's time over the best in the record, after each round."""
     settings = recording.run.settings
     demands = [Demand(problem, count) for problem, count in calls.items()]
-    settings = replace(settings, budget=budget, problems=demands, search=replace(settings.search, shares=shares))
+    search = replace(settings.search, shares=shares)
+    settings = replace(settings, budget=budget, rounds=ROUNDS, problems=demands, search=search)
     run, history = dataclasses.replace(recording.run, settings=settings), History(vendor_us=recording.whole.vendor_us)
     allocation, steps, curve = allocate(run, recording.candidates, history), [], []
     for index in range(ROUNDS):
         prospects, taken = Prospects(run, recording.candidates, history, []), []
         waiting = [recording.course_of(each.pool)[len(each.measured.tried) :] for each in prospects.pools]
         for prospect, course in zip(prospects.pools, waiting, strict=True):
-            prospect.free = np.ones(len(course), dtype=bool)
-        for course, share in zip(
-            waiting, round_shares(run, allocation, index, prospects, budget // ROUNDS), strict=True
-        ):
+            prospect.free, prospect.taken = np.ones(len(course), dtype=bool), prospect.measured.tried
+        for course, share in zip(waiting, round_shares(run, allocation, index, prospects, None), strict=True):
             taken += course[:share]
         history, steps = history.with_screens(taken), [*steps, *taken]
         seconds = sum(cost.host_seconds for step in steps for cost in step.costs.values())

@@ -16,7 +16,16 @@ from tiletune.bench.screen import Screen
 from tiletune.core.problem import Pick
 from tiletune.core.status import Status
 from tiletune.search.allocate import allocate
-from tiletune.search.gain import Stake, blended, gain_rate, has_gain_left, moved, standings, usual_lag
+from tiletune.search.gain import (
+    Stake,
+    blended,
+    gain_rate,
+    has_gain_left,
+    moved,
+    rooflines_within_reach,
+    standings,
+    usual_lag,
+)
 from tiletune.search.sample import sample_round
 from tiletune.store.history import History
 from tiletune.store.manifests import Cost
@@ -53,14 +62,34 @@ def test_a_rate_is_a_number(times, best):
     ("times", "expected"),
     [
         ([[10], []], [1, 1]),
-        ([[11], [10], [30], []], [0.25, 1, 0.25, 0.25]),
-        ([[10.5], [np.nan]], [0.5, 0.5]),
+        ([[10.5], [10], [30], []], [0.25, 1, 0.25, 0.25]),
+        ([[10.25], [np.nan]], [0.5, 0.5]),
         ([[]], [1]),
     ],
 )
-def test_a_pool_s_claims_halve_with_each_twentieth_that_it_usually_lags_except_where_it_leads(times, expected):
+def test_a_pool_s_claims_halve_with_each_fortieth_that_it_usually_lags_except_where_it_leads(times, expected):
     searches = [(STAKE, np.array(each, float)) for each in times]
     assert standings(searches, usual_lag(searches) or 0) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("fastest", "expected"),
+    [
+        ([np.inf] * 3, [100, 10, 20]),
+        ([125, 50, np.inf], [100 / 0.85, 10 / 0.4, 20 / 0.4]),
+        ([125, 50, 25], [100 / 0.85, 10 / 0.85, 20 / 0.85]),
+    ],
+    ids=["no times", "each rate apart", "another problem shows more"],
+)
+def test_a_roofline_lies_a_quarter_of_the_way_from_the_highest_rate_to_the_peak(fastest, expected):
+    at_peak = np.array([[100.0, 1], [1, 10], [1, 20]])
+    assert rooflines_within_reach(at_peak, np.array(fastest)) == pytest.approx(expected)
+
+
+@given(st.lists(st.tuples(st.floats(0, 1e4), st.floats(0.01, 1e4), st.floats(0.01, 1e6)), max_size=6))
+def test_no_problem_is_faster_than_its_roofline(rows):
+    columns = np.reshape(rows, (-1, 3))
+    assert (rooflines_within_reach(columns[:, :2], columns[:, 2]) <= columns[:, 2] * (1 + 1e-9)).all()
 
 
 def test_one_problem_s_old_gain_does_not_keep_a_search_going():
@@ -132,6 +161,11 @@ def test_the_op_that_loses_to_the_vendor_gets_more_after_the_first_round(two_ops
 
 def test_no_op_gets_less_than_its_least_share(two_ops):
     assert rounds_by_op(two_ops(search={"least_share": 0.5}), costs_s=(1000, 1))[1:] == [[10, 30]] * 2
+
+
+def test_a_floor_of_less_than_one_instance_is_kept_over_the_run_and_not_in_each_round(two_ops):
+    rounds = rounds_by_op(two_ops(budget=48, rounds=12, search={"least_share": 0.2}), costs_s=(1000, 1))
+    assert [costly for costly, _ in rounds] == [2, 0, 0, 0, 1, 0, 0, 1, 0, 1, 0, 0]
 
 
 def test_the_op_whose_instances_cost_less_gets_more(two_ops):

@@ -138,7 +138,7 @@ def screen_vendor(supervisor: Supervisor, problem: Problem) -> float | None:
 
 def warm_up_share(op: Op, problem: Problem, target: Target) -> float:
     """A problem that may reach the power limit needs all of it, since that takes a while to lower the clocks."""
-    computing_s = op.flops(problem) / target.flop_rate(problem.dtype)
+    computing_s, _ = op.seconds_at_peak(problem, target)
     is_heavy = computing_s > _HEAVY_LOAD * max(op.floor_seconds(problem, target), SHORTEST_LAUNCH_SECONDS)
     return 1 if is_heavy else BRIEF_WARM_UP
 

@@ -143,6 +143,9 @@ class Op(ABC):
         """Below which a time is impossible."""
         return target.least_seconds(problem.dtype, self.flops(problem), self.least_bytes(problem))
 
+    def seconds_at_peak(self, problem: Problem, target: Target) -> tuple[float, float]:
+        """For the arithmetic, and for the memory traffic."""
+        return self.flops(problem) / target.flop_rate(problem.dtype), self.least_bytes(problem) / target.peak_bandwidth
+
     def floor_seconds(self, problem: Problem, target: Target) -> float:
-        computing = self.flops(problem) / target.flop_rate(problem.dtype)
-        return max(computing, self.least_bytes(problem) / target.peak_bandwidth)
+        return max(self.seconds_at_peak(problem, target))

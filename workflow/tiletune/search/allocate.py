@@ -26,14 +26,18 @@ class OpCounts(Record, frozen=True):
     planned: int  # those that the run tries
 
 
-def split(total: int, weights: Sequence[float], limits: Sequence[int]) -> list[int]:
+def split(
+    total: int, weights: Sequence[float], limits: Sequence[int], is_owed: Sequence[bool] | None = None
+) -> list[int]:
     """Shares in proportion to the weights and within the limits, which sum to `total` unless the limits do not.
 
-    Everyone with a weight gets one before anyone gets two. A weight of zero gets only what the others cannot use.
+    Those who are owed one get it first. By default that is everyone. A weight of zero gets only what the others cannot
+    use.
     """
 
     def claim(index: int) -> tuple[bool, bool, float, int]:
-        return weights[index] == 0, shares[index] > 0, (shares[index] + 0.5) / (weights[index] or 1), index
+        is_first = not shares[index] and (is_owed is None or is_owed[index])
+        return weights[index] == 0, not is_first, (shares[index] + 0.5) / (weights[index] or 1), index
 
     shares = [0] * len(weights)
     queue = sorted(claim(index) for index, limit in enumerate(limits) if limit > 0)

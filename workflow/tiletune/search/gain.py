@@ -11,9 +11,10 @@ from tiletune.search.grid import Numbers
 
 _REPEATED = 0.5  # of the later half's progress, by as many instances again
 _DOUBT = 1.0  # the share of its time that a search may still take off, over the root of the instances tried
-_HEAD_START = 8  # instances that every search counts as having tried
+_HEAD_START = 4  # instances that every search counts as having tried
 _MOST_GAIN = 0.9
-_LAG_THAT_HALVES = 0.05  # a pool's claims
+_LAG_THAT_HALVES = 0.025  # a pool's claims
+_GAP_WITHIN_REACH = 0.25  # of that between the highest rate so far and the hardware's peak
 
 _LEAST_TRIED = 32  # before a problem can count as finished
 # Of the time of all problems, saved by the later half of their results. As many again bring about two thirds of that.
@@ -39,6 +40,16 @@ def progress(times: Numbers) -> float:
     """The share that the later half of these times has taken off the best of the earlier half."""
     earlier, best = best_of(times[: len(times) // 2]), best_of(times)
     return 1 - best / earlier if math.isfinite(best) else 0
+
+
+def rooflines_within_reach(at_peak: Numbers, fastest: Numbers) -> Numbers:
+    """From each problem's times at the hardware's peak rates, and its fastest time, which may be infinite.
+
+    No kernel runs at a datasheet's rates. The problem that comes nearest to each shows how much of it the card gives.
+    """
+    reached = (at_peak / fastest[:, None]).max(axis=0, initial=0)
+    within_reach = np.where(reached > 0, reached + _GAP_WITHIN_REACH * np.abs(1 - reached), 1)
+    return np.asarray((at_peak / within_reach).max(axis=1))
 
 
 def gain_rate(times: Numbers, stake: Stake) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from tiletune.config.policy import RankBy
 from tiletune.core.problem import Instance, Problem
 from tiletune.search.candidates import Candidates, Measured
-from tiletune.search.gain import Stake, gain_rate, has_gain_left, standings, usual_lag
+from tiletune.search.gain import Stake, gain_rate, has_gain_left, rooflines_within_reach, standings, usual_lag
 from tiletune.search.grid import Numbers, Rows
 from tiletune.store.history import History
 from tiletune.store.run import Run
@@ -74,11 +74,10 @@ class Prospects:
 def _stakes(run: Run, history: History, pools: list[Prospect]) -> dict[Problem, Stake]:
     seconds = workload_seconds(run, history)
     weights = dict.fromkeys(seconds, 1.0) if run.has_equal_calls else seconds
-    whole, stakes = sum(weights.values()), {}
+    whole, rooflines_us, stakes = sum(weights.values()), _rooflines_us(run, history), {}
     for problem, weight in weights.items():
         if run.policy.rank_by is RankBy.DEVICE:
-            roofline_us = 1e6 * run.ops[problem.op].floor_seconds(problem, run.target)
-            limits = history.fastest_us(problem.key), roofline_us, history.vendor_us.get(problem.key)
+            limits = history.fastest_us(problem.key), rooflines_us[problem], history.vendor_us.get(problem.key)
             stakes[problem] = Stake(weight / whole, *limits)
         else:  # neither the roofline nor the vendor's time compares with a time for each compute unit
             times = (each.ranked_times(problem)[1] for each in pools if problem in each.candidates.problems)
@@ -86,6 +85,14 @@ def _stakes(run: Run, history: History, pools: list[Prospect]) -> dict[Problem, 
                 weight / whole, min((time for each in times for time in each if time > 0), default=None)
             )
     return stakes
+
+
+def _rooflines_us(run: Run, history: History) -> dict[Problem, float]:
+    at_peak_us = [1e6 * np.array(run.ops[each.op].seconds_at_peak(each, run.target)) for each in run.problems]
+    known_us = ((history.fastest_us(each.key), history.vendor_us.get(each.key)) for each in run.problems)
+    fastest_us = [min(filter(None, times), default=np.inf) for times in known_us]
+    rooflines = rooflines_within_reach(np.reshape(at_peak_us, (-1, 2)), np.array(fastest_us))
+    return dict(zip(run.problems, rooflines.tolist(), strict=True))
 
 
 def workload_seconds(run: Run, history: History) -> dict[Problem, float]:

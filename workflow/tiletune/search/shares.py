@@ -9,7 +9,7 @@ from tiletune.config.settings import SearchMethod
 from tiletune.core.shards import dealing_order, round_size
 from tiletune.search.allocate import split
 from tiletune.search.gain import moved
-from tiletune.search.grid import Numbers
+from tiletune.search.grid import Mask, Numbers
 from tiletune.search.prospects import Prospects
 from tiletune.store.manifests import Allocation
 from tiletune.store.run import Run
@@ -26,22 +26,31 @@ def round_shares(run: Run, allocation: Allocation, index: int, prospects: Prospe
     members: Members = defaultdict(list)
     for place, pool in enumerate(allocation.pools):
         members[pool.variant.op].append(place)
-    weights = np.array([pool.share for pool in allocation.pools], dtype=float)
+    weights = starting = np.array([pool.share for pool in allocation.pools], dtype=float)
     if settings.search.follows_gain and has_times:
-        weights = _weights_by_gain(
-            run, weights, prospects, [list(range(len(weights)))] if index else list(members.values())
-        )
+        groups = [list(range(len(starting)))] if index else list(members.values())
+        weights = _weights_by_gain(run, starting, prospects, groups)
 
+    size = sum(fixed) if count is None else count
     free = np.array([each.free.sum() for each in prospects.pools])
+    is_owed = _below_their_floors(run, starting, prospects, size) & (free > 0)
     if count is None and not index:
         by_op = [sum(fixed[place] for place in own) for own in members.values()]
     else:
         limits = [int(min(free[own].sum(), _still_allowed(run, op, prospects))) for op, own in members.items()]
-        by_op = split(sum(fixed) if count is None else count, [weights[own].sum() for own in members.values()], limits)
+        op_weights = [weights[own].sum() for own in members.values()]
+        by_op = split(size, op_weights, limits, [bool(is_owed[own].any()) for own in members.values()])
     shares = np.zeros(len(weights), dtype=int)
     for own, share in zip(members.values(), by_op, strict=True):
-        shares[own] = split(share, weights[own].tolist(), free[own].tolist())
+        shares[own] = split(share, weights[own].tolist(), free[own].tolist(), is_owed[own].tolist())
     return list(map(int, shares))
+
+
+def _below_their_floors(run: Run, starting: Numbers, prospects: Prospects, size: int) -> Mask:
+    """Over the run so far. A floor is often under one instance, and one for each pool would fill a small round."""
+    search, taken = run.settings.search, np.array([len(each.taken) for each in prospects.pools])
+    floor = search.least_share if search.follows_gain else 1
+    return np.asarray(taken * starting.sum() <= floor * starting * (taken.sum() + size))
 
 
 def _fixed_shares(run: Run, allocation: Allocation, index: int) -> list[int]:
