@@ -19,7 +19,7 @@ import numpy as np
 from tiletune.config.layers import default_settings
 from tiletune.formats.axes_table import read_axes_table
 from tiletune.search.allocate import split
-from tiletune.search.gain import Stake, best_of, gain_rate, moved
+from tiletune.search.gain import Stake, below_floors, best_of, gain_rate, moved
 from tiletune.search.grid import Grid
 from tiletune.search.replay import replay
 from tiletune.system.paths import WORKFLOW
@@ -56,7 +56,8 @@ def tune(courses, weights, calls, rate):
             stakes = map(Stake, calls * bests / (calls @ bests), bests)
             rates = [rate(times, stake) / costs.mean() for (times, costs), stake in zip(seen, stakes, strict=True)]
             shares = moved(weights, np.array(rates), SEARCH.least_share)
-        tried += split(BUDGET // ROUNDS, shares.tolist(), (COURSE - tried).tolist())
+        is_owed = below_floors(weights, tried, BUDGET // ROUNDS, SEARCH.least_share if rate else 1)
+        tried += split(BUDGET // ROUNDS, shares.tolist(), (COURSE - tried).tolist(), is_owed.tolist())
         seen = [(times[:count], costs[:count]) for (times, costs), count in zip(courses, tried, strict=True)]
         curve.append((sum(costs.sum() for _, costs in seen), calls @ [best_of(times) for times, _ in seen]))
     return np.array(curve)

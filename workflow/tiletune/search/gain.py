@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiletune.search.grid import Numbers
+from tiletune.search.grid import Mask, Numbers
 
 _REPEATED = 0.5  # of the later half's progress, by as many instances again
 _DOUBT = 1.0  # the share of its time that a search may still take off, over the root of the instances tried
@@ -89,6 +89,14 @@ def blended(starting: Numbers, rates: Numbers, floor: float) -> Numbers:
 def moved(starting: Numbers, rates: Numbers, floor: float) -> Numbers:
     """The pools' shares. Were the rates certain, the highest should get all. Their squares go part of that way."""
     return blended(starting, rates**2, floor)
+
+
+def below_floors(starting: Numbers, taken: Numbers, size: int, floor: float) -> Mask:
+    """The pools that a round of this size owes an instance.
+
+    Floors count over the whole run. Many are under one instance, and one for every pool would fill a small round.
+    """
+    return np.asarray(taken * starting.sum() <= floor * starting * (taken.sum() + size))
 
 
 def has_gain_left(searches: Sequence[tuple[Stake, Sequence[Numbers]]]) -> bool:

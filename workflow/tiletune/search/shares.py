@@ -8,8 +8,8 @@ import numpy as np
 from tiletune.config.settings import SearchMethod
 from tiletune.core.shards import dealing_order, round_size
 from tiletune.search.allocate import split
-from tiletune.search.gain import moved
-from tiletune.search.grid import Mask, Numbers
+from tiletune.search.gain import below_floors, moved
+from tiletune.search.grid import Numbers
 from tiletune.search.prospects import Prospects
 from tiletune.store.manifests import Allocation
 from tiletune.store.run import Run
@@ -33,7 +33,9 @@ def round_shares(run: Run, allocation: Allocation, index: int, prospects: Prospe
 
     size = sum(fixed) if count is None else count
     free = np.array([each.free.sum() for each in prospects.pools])
-    is_owed = _below_their_floors(run, starting, prospects, size) & (free > 0)
+    taken = np.array([len(each.taken) for each in prospects.pools])
+    floor = settings.search.least_share if settings.search.follows_gain else 1
+    is_owed = below_floors(starting, taken, size, floor) & (free > 0)
     if count is None and not index:
         by_op = [sum(fixed[place] for place in own) for own in members.values()]
     else:
@@ -44,13 +46,6 @@ def round_shares(run: Run, allocation: Allocation, index: int, prospects: Prospe
     for own, share in zip(members.values(), by_op, strict=True):
         shares[own] = split(share, weights[own].tolist(), free[own].tolist(), is_owed[own].tolist())
     return list(map(int, shares))
-
-
-def _below_their_floors(run: Run, starting: Numbers, prospects: Prospects, size: int) -> Mask:
-    """Over the run so far. A floor is often under one instance, and one for each pool would fill a small round."""
-    search, taken = run.settings.search, np.array([len(each.taken) for each in prospects.pools])
-    floor = search.least_share if search.follows_gain else 1
-    return np.asarray(taken * starting.sum() <= floor * starting * (taken.sum() + size))
 
 
 def _fixed_shares(run: Run, allocation: Allocation, index: int) -> list[int]:
