@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from alignment import is_aligned
 from torch_timing import captured_on, rotated, times_apart_us
 
 from tiletune import Library
@@ -79,7 +80,7 @@ def main(shapes: str, folder: str) -> None:
     load_globally(vendor, harness.library_folders)
     workspace = torch.zeros(33 << 20, dtype=torch.uint8, device="cuda")
 
-    rows = []
+    aligned = []
     print("problem,torch_us,vendor_us,library_us")
     for problem in read_shapes([Path(shapes)]):
         gemms: list[Gemm] = [
@@ -87,11 +88,14 @@ def main(shapes: str, folder: str) -> None:
             vendor_gemm(target, module, problem, workspace),
             library.gemm,
         ]
-        rows.append(checked_times_us(problem, gemms))
-        print(problem, *(f"{time:.2f}" for time in rows[-1]), sep=",")
+        times_us = checked_times_us(problem, gemms)
+        print(problem, *(f"{time:.2f}" for time in times_us), sep=",")
+        if is_aligned(problem):
+            aligned.append(times_us)
+    print(f"On {torch.cuda.get_device_name()}, over {len(aligned)} aligned problems:", file=sys.stderr)
     for name, column in ((vendor, 1), ("the library", 2)):
-        speed = statistics.geometric_mean(row[0] / row[column] for row in rows)
-        print(f"{name}: {speed:.3f} times torch.mm's speed on {torch.cuda.get_device_name()}", file=sys.stderr)
+        speed = statistics.geometric_mean(row[0] / row[column] for row in aligned)
+        print(f"  {name}: {speed:.3f} times torch.mm's speed", file=sys.stderr)
 
 
 if __name__ == "__main__":

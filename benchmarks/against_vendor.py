@@ -11,6 +11,8 @@ import statistics
 import sys
 from pathlib import Path
 
+from alignment import is_aligned
+
 from tiletune.bench.harness import build_harness
 from tiletune.bench.methods import Effort, time_interleaved
 from tiletune.bench.supervisor import Supervisor
@@ -56,8 +58,7 @@ def times_on(supervisor, vendor, dispatcher, problem, row):
 
 
 def print_means(times):
-    """Leading dimensions that are not aligned slow the vendor down several times, which would carry any mean."""
-    aligned = [each for problem, each in times.items() if problem.alignment == 16 and problem.sizes["n"] % 8 == 0]
+    aligned = [each for problem, each in times.items() if is_aligned(problem)]
     print(f"\nThe means are of the {len(aligned)} aligned problems, and the lowest are of all {len(times)}.")
     for ours, theirs in itertools.product(OURS, THEIRS):
         if ratios := [each[theirs] / each[ours] for each in aligned if ours in each]:

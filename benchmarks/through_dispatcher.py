@@ -7,6 +7,7 @@ import statistics
 import sys
 from pathlib import Path
 
+from alignment import is_aligned
 from unseen_shapes import times_on
 
 from tiletune.bench.harness import build_harness
@@ -64,8 +65,7 @@ def measure(supervisor, library, logic, problem, with_efficiency):
 
 
 def print_means(name, figures):
-    """Leading dimensions that are not aligned slow the vendor down several times, which would carry any mean."""
-    aligned = [each for each in figures if each[0].alignment == 16 and each[0].sizes["n"] % 8 == 0]
+    aligned = [each for each in figures if is_aligned(each[0])]
     print(f"{name}: all {len(figures)} shapes verified, of which {len(aligned)} are aligned", file=sys.stderr)
     for place, rival in enumerate(("the vendor's first choice", "the library's fastest kernel"), start=1):
         if ratios := [(each[place], each[0]) for each in aligned if each[place]]:
