@@ -39,6 +39,13 @@ def test_a_split_is_exact_within_limits_and_starves_nobody(total, members):
     assert total < len(claimants) or all(claimants)
 
 
+def test_only_those_who_are_owed_one_get_it_before_the_weights_decide():
+    weights, limits = [100, 1, 1], [9, 9, 9]
+    assert split(4, weights, limits) == [2, 1, 1]
+    assert split(4, weights, limits, is_owed=[False, False, True]) == [3, 0, 1]
+    assert split(4, weights, limits, is_owed=[False] * 3) == [4, 0, 0]
+
+
 def test_a_split_follows_the_weights_and_hands_on_what_is_left():
     assert split(8000, [0.35, 0.30, 0.20, 0.15], [8000] * 4) == [2800, 2400, 1600, 1200]
     assert split(100, [2, 1, 1], [10, 100, 100]) == [10, 45, 45]
