@@ -26,6 +26,7 @@ from tiletune.search.gain import (
     standings,
     usual_lag,
 )
+from tiletune.search.prospects import Prospects
 from tiletune.search.sample import sample_round
 from tiletune.store.history import History
 from tiletune.store.manifests import Cost
@@ -151,6 +152,22 @@ def rounds_by_op(run, vendor_us=None, costs_s=(1, 1)):
     counts = [Counter(pick.instance.op for pick in sample.picks) for sample in samples]
     assert len({pick.instance for sample in samples for pick in sample.picks}) == run.settings.budget
     return [[count[op] for op in OPS] for count in counts]
+
+
+@pytest.mark.parametrize(("vendor_efficiency", "within_reach"), [(None, 0.85), (0.84, 0.88)])
+def test_a_run_expects_no_gain_beyond_the_rates_that_the_card_has_shown(project, vendor_efficiency, within_reach):
+    """Our kernels reach 0.8 of the peak, so the datasheet alone would promise a fifth of their time."""
+    project.write("config/spaces/gemm_universal.yaml", tiled_space(group_m={"min": 1, "max": 8}))
+    shapes = project.write("s.csv", "m,n,k,dtype\n4096,4096,4096,fp16\n").name
+    run = new_run("gfx942", shapes=shapes, ops="gemm_universal", budget=4, rounds=1)
+    (problem,), candidates = run.problems, candidates_of(run)
+    picks = sample_round(run, 0, candidates, allocate(run, candidates, History()), History(), []).picks
+    at_peak_us = 1e6 * run.ops[problem.op].floor_seconds(problem, run.target)
+    screen = synthetic.screen_of(run, picks, lambda *_: at_peak_us / 0.8)
+    screen.vendor_us.update({problem.key: at_peak_us / vendor_efficiency} if vendor_efficiency else {})
+    prospects = Prospects(run, candidates, History().with_screens([screen]), [])
+    expected = gain_rate(np.full(4, 1 / 0.8), Stake(1, best=1 / 0.8, roofline=1 / within_reach))
+    assert prospects.rates(prospects.pools[0]) == pytest.approx([expected])
 
 
 def test_the_op_that_loses_to_the_vendor_gets_more_after_the_first_round(two_ops):
