@@ -79,6 +79,22 @@ def test_after_any_changes(run, seed):
         assert by_the_index(run) == by_the_store(run)
 
 
+@pytest.mark.parametrize("indexed_after", [0, 3, 6])
+def test_times_keep_the_order_of_the_screen(run, indexed_after):
+    """The search judges its progress by that order. A finalist's later results must not make it a late find."""
+    screened = [(KERNELS[number], m) for number, m in [(2, 8), (0, 8), (3, 16), (3, 8), (0, 16), (2, 16)]]
+    for recorded, (kernel, m) in enumerate(screened, 1):
+        add_result(run, kernel, m, recorded)
+        if recorded == indexed_after:
+            let_time_pass(run)
+            by_the_index(run)
+    add_result(run, KERNELS[2], 8, 7, stage=Stage.FINAL)
+    for m in (8, 16):
+        key = gemm_problem(VARIANTS[0], m, 64, 64).key
+        found = [kernel for kernel, problem in by_the_index(run)[0] if problem == key]
+        assert found == [kernel for kernel, each in screened if each == m]
+
+
 def test_only_what_has_changed_is_read(run, monkeypatch):
     for kernel in KERNELS:
         add_result(run, kernel, 8, 0)

@@ -6,19 +6,22 @@ The index can be deleted at any time. It is brought up to date from the kernels'
 import contextlib
 import os
 import time
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from tiletune.core.errors import DamagedFileError, InputError
-from tiletune.core.problem import Problem
+from tiletune.core.problem import Problem, Variant
 from tiletune.core.status import Stage, Status
 from tiletune.store.history import Kernels, Times
 from tiletune.store.results import Binary, Result
 from tiletune.store.store import Store
 from tiletune.system.notices import notify
 from tiletune.system.records import LargeFormat
+from tiletune.targets.device import Device
 
 _SETTLED_NS = 2 * 10**9  # a file system's clock is coarse, so a folder this fresh may change again unnoticed
 
@@ -27,7 +30,7 @@ class Batch(msgspec.Struct):
     """The results that one run has found under the same conditions, apart from failures."""
 
     conditions: Result  # the last of them, without what is particular to a kernel
-    times: dict[str, Times] = {}  # the screen's, by the problem's key
+    times: dict[str, Times] = {}  # the screen's, in its order, by the problem's key
 
 
 class Section(msgspec.Struct):
@@ -58,11 +61,11 @@ def read_index(store: Store, build: str, may_write: bool = True) -> Index:
     gone = index.changed_ns.keys() - found.keys()
     if not changed and not gone:
         return index
-    _forget(index, {*changed, *gone})
-    updater = _Updater(index)
+    updater = _Updater(index, outdated={*changed, *gone})
     for kernel in changed:
         if binary := store.binary(build, kernel):
             updater.add(binary, store.results(build, kernel))
+    updater.finish()
     index.changed_ns = {name: at_ns if at_ns < now - _SETTLED_NS else 0 for name, at_ns in found.items()}
     if may_write:
         with contextlib.suppress(PermissionError):  # another user's store
@@ -87,23 +90,36 @@ def _folder_times(build: Path) -> dict[str, int]:
         return {entry.name: entry.stat().st_mtime_ns for entry in entries if entry.name != "modules"}
 
 
-def _forget(index: Index, kernels: set[str]) -> None:
-    for section in index.sections:
-        places = {section.kernels.places[name] for name in kernels if name in section.kernels.places}
-        for place in places:
-            section.failures.pop(place, None)
-        for times in (times for batch in section.batches for times in batch.times.values()):
-            for place in times.keys() & places:
-                del times[place]
+class _BatchKey(NamedTuple):
+    variant: Variant
+    device: Device | None
+    reference: str
+    protocol: str
+    retiming: str
+    run: str
+
+
+class _Timed(NamedTuple):
+    recorded: float
+    place: int
+    time_us: float | None
 
 
 class _Updater:
-    def __init__(self, index: Index) -> None:
+    """Replaces all that the index has of the outdated kernels by what is added."""
+
+    def __init__(self, index: Index, outdated: set[str]) -> None:
         self._index = index
         self._sections = {section.kernels.variant: section for section in index.sections}
         self._batches = {
             _batch_key(section, batch.conditions): batch for section in index.sections for batch in section.batches
         }
+        self._added = defaultdict[tuple[_BatchKey, str], list[_Timed]](list)  # by the batch and the problem
+        self._outdated: dict[Variant, set[int]] = defaultdict(set)
+        for variant, section in self._sections.items():
+            for name in outdated & section.kernels.places.keys():
+                self._outdated[variant].add(place := section.kernels.places[name])
+                section.failures.pop(place, None)
 
     def add(self, binary: Binary, results: list[Result]) -> None:
         instance = binary.instance
@@ -133,11 +149,23 @@ class _Updater:
             batch.conditions = _conditions(result)
         if result.problem and result.stage is Stage.SCREEN:
             self._index.problems.setdefault(result.problem.key, result.problem)
-            batch.times.setdefault(result.problem.key, {})[place] = result.time_us
+            batch.times.setdefault(result.problem.key, {})
+            self._added[key, result.problem.key].append(_Timed(result.recorded, place, result.time_us))
+
+    def finish(self) -> None:
+        """A time that is read again keeps its position, since the search judges its progress by their order."""
+        for key, batch in self._batches.items():
+            for problem, times in batch.times.items():
+                in_order = sorted(self._added.get((key, problem), []), key=lambda each: each.recorded)
+                added = {each.place: each.time_us for each in in_order}
+                for place in (times.keys() & self._outdated[key.variant]) - added.keys():
+                    del times[place]
+                times.update(added)
 
 
-def _batch_key(section: Section, result: Result) -> tuple[object, ...]:
-    return section.kernels.variant, result.device, result.reference, result.protocol, result.retiming, result.run
+def _batch_key(section: Section, result: Result) -> _BatchKey:
+    variant = section.kernels.variant
+    return _BatchKey(variant, result.device, result.reference, result.protocol, result.retiming, result.run)
 
 
 def _conditions(result: Result) -> Result:
