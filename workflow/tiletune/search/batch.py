@@ -32,6 +32,11 @@ class Task:
     guesses: Callable[[], Sequence[Numbers]]
     weight: float = 1  # how often it gets a turn
     favourites: Sequence[int] = ()  # rows to try before any other
+    owed: int = 0  # turns that come before those of the other problems
+
+    def due(self, turn: int) -> float:
+        """When that turn comes. The first is number 1."""
+        return max(0, turn - self.owed) / self.weight
 
 
 Choice = tuple[int, str]  # a row, and why
@@ -48,19 +53,17 @@ def choose_batch(
 ) -> list[Choice]:
     """Problems take turns to name a specialist. Coverage gets its share, and the turns of those that know nothing."""
     free, picks = free.copy(), list[Choice]()
-    exploring = math.floor(count * explore + rng.random())
+    exploring = math.floor(max(0, count - sum(task.owed for task in tasks)) * explore + rng.random())
     shortlist = max(_LEAST_SHORTLIST, _SHORTLIST // max(1, len(tasks)))
     order = [tasks[place] for place in rng.permutation(len(tasks))]
-    turns = [
-        (1 / task.weight, place, 1, _proposals(grid, task, free, shortlist, rng)) for place, task in enumerate(order)
-    ]
+    turns = [(task.due(1), place, 1, _proposals(grid, task, free, shortlist, rng)) for place, task in enumerate(order)]
     heapq.heapify(turns)
     while turns and len(picks) < count - exploring:
         _, place, turn, proposals = heapq.heappop(turns)
         if pick := next(proposals, None):
             picks.append(pick)
             free[pick[0]] = False
-            heapq.heappush(turns, ((turn + 1) / order[place].weight, place, turn + 1, proposals))
+            heapq.heappush(turns, (order[place].due(turn + 1), place, turn + 1, proposals))
 
     coverage = Coverage(grid, [*tried, *(row for row, _ in picks)], rng)
     suited = np.logical_or.reduce([task.suited for task in tasks] or [free])

@@ -31,6 +31,9 @@ class Stake(NamedTuple):
     vendor: float | None = None
 
 
+Search = tuple[Stake, Sequence[Numbers]]  # of one problem, with the times of the pools that still have instances for it
+
+
 def best_of(times: Numbers) -> float:
     """NaN stands for an instance that was of no use."""
     return float(np.fmin.reduce(times, initial=np.inf))
@@ -99,18 +102,25 @@ def below_floors(starting: Numbers, taken: Numbers, size: int, floor: float) -> 
     return np.asarray(taken * starting.sum() <= floor * starting * (taken.sum() + size))
 
 
-def has_gain_left(searches: Sequence[tuple[Stake, Sequence[Numbers]]]) -> bool:
-    """Each problem comes with the times of the pools that still have instances for it."""
-    total, usual_weight = 0.0, 1 / max(1, len(searches))
+def has_gain_left(searches: Sequence[Search]) -> bool:
+    saved = sum(stake.weight * _saved_after(1 / 2, stake, pools) for stake, pools in searches if pools)
+    return saved > _WORTH_GOING_ON or any(results_lacking(searches))
+
+
+def results_lacking(searches: Sequence[Search]) -> list[int]:
+    """How many more each problem needs before it can count as finished."""
+    lacking, usual_weight = [], 1 / max(1, len(searches))
     for stake, pools in searches:
+        tried, matters = sum(map(len, pools)), stake.weight > usual_weight / 10
         if not pools:
-            continue
-        if sum(map(len, pools)) < _LEAST_TRIED:
-            return True
-        if _saved_after(3 / 4, stake, pools) > _WORTH_GOING_ON_FOR_ONE and stake.weight > usual_weight / 10:
-            return True
-        total += stake.weight * _saved_after(1 / 2, stake, pools)
-    return total > _WORTH_GOING_ON
+            lacking.append(0)
+        elif tried < _LEAST_TRIED:
+            lacking.append(_LEAST_TRIED - tried)
+        elif matters and _saved_after(3 / 4, stake, pools) > _WORTH_GOING_ON_FOR_ONE:
+            lacking.append(math.ceil(tried / 3))  # which moves today's results out of the last quarter
+        else:
+            lacking.append(0)
+    return lacking
 
 
 def _saved_after(share: float, stake: Stake, pools: Sequence[Numbers]) -> float:

@@ -1,15 +1,26 @@
 """What each pool may still gain on each of its problems, by all that has been measured."""
 
+import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from tiletune.config.policy import RankBy
-from tiletune.core.problem import Instance, Problem
+from tiletune.core.problem import Instance, Pick, Problem
 from tiletune.search.candidates import Candidates, Measured
-from tiletune.search.gain import Stake, gain_rate, has_gain_left, rooflines_within_reach, standings, usual_lag
+from tiletune.search.gain import (
+    Search,
+    Stake,
+    gain_rate,
+    has_gain_left,
+    results_lacking,
+    rooflines_within_reach,
+    standings,
+    usual_lag,
+)
 from tiletune.search.grid import Numbers, Rows
 from tiletune.store.history import History
 from tiletune.store.run import Run
@@ -24,6 +35,7 @@ class Prospect:
         self.free = candidates.new.copy()
         self.free[self.taken] = False
         self.cost_s = history.table(self.pool.variant, self.pool.family.name).cost_s
+        self.has_weight = bool(self.pool.weight and run.settings.weights[self.pool.variant.op])
 
     def ranked_times(self, problem: Problem) -> tuple[Rows, Numbers]:
         """The rows with a result, and their times as they are ranked. One that was of no use has NaN."""
@@ -36,6 +48,7 @@ class Prospect:
 
 class Prospects:
     def __init__(self, run: Run, candidates: list[Candidates], history: History, sampled: Sequence[Instance]) -> None:
+        self._run = run
         self.pools = [Prospect(run, each, history, sampled) for each in candidates]
         self._stakes = _stakes(run, history, self.pools)
         self._searches = {
@@ -62,13 +75,45 @@ class Prospects:
         usual_s = statistics.median([each.cost_s for each in self.pools if each.cost_s] or [1])
         return np.array([self.rates(each).sum() / (each.cost_s or usual_s) * each.free.any() for each in self.pools])
 
+    def still_allowed(self, op: str) -> float:
+        """Instances, by the op's `max_instances`."""
+        taken = sum(len(each.taken) for each in self.pools if each.pool.variant.op == op)
+        return self._run.settings.max_instances.get(op, math.inf) - taken
+
     def have_gain_left(self) -> bool:
-        searches = defaultdict(list)
-        for prospect in (prospect for prospect in self.pools if prospect.free.any()):
-            for problem, scale in zip(prospect.candidates.problems, prospect.candidates.candidacy.scales, strict=True):
+        return has_gain_left(self._open_searches())
+
+    def owed(self, awaited: Sequence[Pick], room: int) -> dict[Prospect, Counter[Problem]]:
+        """The turns that finish the problems for which the search still goes on, each in the pool that leads on it.
+
+        A lone problem's claim is too small to get them. There are none until all fit in the room, since the search is
+        far from its end before that.
+        """
+        coming = Counter(key for pick in awaited for key in pick.problems)
+        owed: dict[Prospect, Counter[Problem]] = defaultdict(Counter)
+        standing = {each: standings(self._searches[each], self._lag_of(each)) for each in self.pools}
+        for problem, lacking in zip(self._stakes, results_lacking(self._open_searches()), strict=True):
+            claims = {each: standing[each][column] for each, column in self._serving[problem]}
+            if claims and lacking > coming[problem.key]:
+                owed[max(claims, key=claims.__getitem__)][problem] = lacking - coming[problem.key]
+        return owed if sum(turns.total() for turns in owed.values()) <= room else {}
+
+    def _open_searches(self) -> list[Search]:
+        return [
+            (stake, [self._searches[each][column][1] for each, column in self._serving[problem]])
+            for problem, stake in self._stakes.items()
+        ]
+
+    @cached_property
+    def _serving(self) -> dict[Problem, list[tuple[Prospect, int]]]:
+        """The pools that can still try instances for each problem, with its column in them."""
+        with_room = [each for each in self.pools if each.free.any() and self.still_allowed(each.pool.variant.op) > 0]
+        with_weight, serving = [each for each in with_room if each.has_weight], defaultdict(list)
+        for each in with_weight or with_room:  # one without a weight only gets what the others cannot use
+            for column, scale in enumerate(each.candidates.candidacy.scales):
                 if scale.lowest_cost:
-                    searches[problem].append(prospect.ranked_times(problem)[1])
-        return has_gain_left([(stake, searches[problem]) for problem, stake in self._stakes.items()])
+                    serving[each.candidates.problems[column]].append((each, column))
+        return serving
 
 
 def _stakes(run: Run, history: History, pools: list[Prospect]) -> dict[Problem, Stake]:

@@ -1,5 +1,6 @@
 """The sample stage: each round's instances, from the pools' shares and all that has been measured."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -45,12 +46,15 @@ def sample_round(
     settings, search = run.settings, run.settings.search
     if settings.instances is not None:
         return Sample(index, [_repeated(run, pick) for pick in settings.instances[index :: settings.rounds]])
-    prospects = Prospects(run, candidates, history, [pick.instance for sample in earlier for pick in sample.picks])
+    sampled = [pick for sample in earlier for pick in sample.picks]
+    prospects = Prospects(run, candidates, history, [pick.instance for pick in sampled])
     is_guided = search.method is SearchMethod.GUIDED
     if count is not None and is_guided and not prospects.have_gain_left():
         return Sample(index, [], has_nothing_to_gain=True)
-    picks = []
-    shares = round_shares(run, allocation, index, prospects, count)
+    picks, owed = [], {each: Counter[Problem]() for each in prospects.pools}
+    if count is not None and search.follows_gain and (screened := history.names()):
+        owed |= prospects.owed([pick for pick in sampled if pick.instance.name not in screened], count)
+    shares = round_shares(run, allocation, index, prospects, count, [turns.total() for turns in owed.values()])
     for number, (prospect, share) in enumerate(zip(prospects.pools, shares, strict=True)):
         if not share:
             continue
@@ -59,7 +63,7 @@ def sample_round(
         turns = _turns(run, prospect.candidates.problems)
         if search.follows_gain and len(prospect.measured.tried):
             turns = blended(turns, prospects.rates(prospect), search.floor)
-        tasks = _tasks(run, prospect, grid, turns, [history, *elsewhere], rng) if is_guided else []
+        tasks = _tasks(run, prospect, grid, turns, owed[prospect], [history, *elsewhere], rng) if is_guided else []
         chosen = choose_batch(grid, tasks, prospect.free, tried, share, search.explore, rng)
         problems = prospect.candidates.problems_to_time(np.array([row for row, _ in chosen], dtype=np.intp))
         picks += [Pick(pool.instance(row), keys, why) for (row, why), keys in zip(chosen, problems, strict=True)]
@@ -67,7 +71,13 @@ def sample_round(
 
 
 def _tasks(
-    run: Run, prospect: Prospect, grid: Grid, turns: Numbers, histories: list[History], rng: np.random.Generator
+    run: Run,
+    prospect: Prospect,
+    grid: Grid,
+    turns: Numbers,
+    owed: Counter[Problem],
+    histories: list[History],
+    rng: np.random.Generator,
 ) -> list[Task]:
     candidates, warm_start = prospect.candidates, cache(lambda: WarmStart(prospect.pool, grid, histories, rng))
 
@@ -78,8 +88,9 @@ def _tasks(
     order = prospect.pool.plainest_first
     tasks, drawn = [], rng.permutation(len(turns))
     drawn = drawn[np.argsort(np.arange(1, len(drawn) + 1) / turns[drawn], kind="stable")]
+    columns = sorted(drawn.tolist(), key=lambda column: candidates.problems[column] not in owed)
     # Each model takes a moment, so of very many problems, a round serves some and the next round others.
-    for column in drawn[:_MOST_TASKS].tolist():
+    for column in columns[:_MOST_TASKS]:
         problem, estimates = candidates.problems[column], candidates.estimates(column)
         rows, speeds = _speeds(prospect, problem, candidates.wanted(column, estimates))
         evidence, guess = Evidence(grid.levels[rows], speeds), partial(guesses, column, len(rows))
@@ -87,7 +98,7 @@ def _tasks(
         favourites = favourites_by(estimates, order[suited[order]]) if run.policy.skip_ratio else []
         if favourites and len(rows) < _ENOUGH_OF_ITS_OWN:
             favourites = in_turns([favourites, _favourites_below(run, prospect.pool, problem)])
-        tasks.append(Task(str(problem), suited, evidence, rows, guess, turns[column], favourites))
+        tasks.append(Task(str(problem), suited, evidence, rows, guess, turns[column], favourites, owed[problem]))
     return tasks
 
 

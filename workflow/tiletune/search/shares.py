@@ -1,7 +1,7 @@
 """How many of a round's instances each pool gets."""
 
-import math
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from tiletune.store.run import Run
 Members = dict[str, list[int]]  # the places of each op's pools
 
 
-def round_shares(run: Run, allocation: Allocation, index: int, prospects: Prospects, count: int | None) -> list[int]:
-    """`count` is the size of a time budget's round."""
+def round_shares(
+    run: Run, allocation: Allocation, index: int, prospects: Prospects, count: int | None, owed: Sequence[int] = ()
+) -> list[int]:
+    """`count` is the size of a time budget's round. The pools get what they are `owed` of it first."""
     settings, fixed = run.settings, _fixed_shares(run, allocation, index)
     has_times = any(len(each.measured.tried) for each in prospects.pools)
     if count is None and not (settings.search.follows_gain and (has_times or index)):
@@ -33,18 +35,22 @@ def round_shares(run: Run, allocation: Allocation, index: int, prospects: Prospe
 
     size = sum(fixed) if count is None else count
     free = np.array([each.free.sum() for each in prospects.pools])
-    taken = np.array([len(each.taken) for each in prospects.pools])
+    room = {op: int(min(free[own].sum(), prospects.still_allowed(op))) for op, own in members.items()}
+    shares = np.minimum(owed or 0, free)
+    for op, own in members.items():  # an op's cap holds for those too
+        shares[own] = split(room[op], shares[own].tolist(), shares[own].tolist())
+    size, free = size - shares.sum(), free - shares
+    taken = np.array([len(each.taken) for each in prospects.pools]) + shares
     floor = settings.search.least_share if settings.search.follows_gain else 1
-    is_owed = below_floors(starting, taken, size, floor) & (free > 0)
+    is_low = below_floors(starting, taken, size, floor) & (free > 0)
     if count is None and not index:
         by_op = [sum(fixed[place] for place in own) for own in members.values()]
     else:
-        limits = [int(min(free[own].sum(), _still_allowed(run, op, prospects))) for op, own in members.items()]
+        limits = [room[op] - shares[own].sum() for op, own in members.items()]
         op_weights = [weights[own].sum() for own in members.values()]
-        by_op = split(size, op_weights, limits, [bool(is_owed[own].any()) for own in members.values()])
-    shares = np.zeros(len(weights), dtype=int)
+        by_op = split(size, op_weights, limits, [bool(is_low[own].any()) for own in members.values()])
     for own, share in zip(members.values(), by_op, strict=True):
-        shares[own] = split(share, weights[own].tolist(), free[own].tolist(), is_owed[own].tolist())
+        shares[own] += split(share, weights[own].tolist(), free[own].tolist(), is_low[own].tolist())
     return list(map(int, shares))
 
 
@@ -63,13 +69,8 @@ def _fixed_shares(run: Run, allocation: Allocation, index: int) -> list[int]:
 
 def _weights_by_gain(run: Run, starting: Numbers, prospects: Prospects, groups: list[list[int]]) -> Numbers:
     """Shares move within each group of pools. In the first round these are the ops, which keep their weights."""
-    has_weight = [bool(each.pool.weight and run.settings.weights[each.pool.variant.op]) for each in prospects.pools]
+    has_weight = [each.has_weight for each in prospects.pools]
     rates, weights = prospects.rates_per_second() * has_weight, starting.copy()
     for group in groups:
         weights[group] = moved(starting[group], rates[group], run.settings.search.least_share)
     return weights
-
-
-def _still_allowed(run: Run, op: str, prospects: Prospects) -> float:
-    taken = sum(len(each.taken) for each in prospects.pools if each.pool.variant.op == op)
-    return run.settings.max_instances.get(op, math.inf) - taken
