@@ -31,6 +31,7 @@ from tiletune.targets import find_target
 from tiletune.targets.device import Device
 
 ROWS, KERNELS = 10_000, 16
+FAMILIES = ("hopper", "tiled")  # the first that the target has. Both take any m.
 VARIANT = Variant("gemm_universal", Types.of("bf16"), "rcr")
 Sizes = tuple[int, int, int]
 rng = random.Random(0)
@@ -54,7 +55,8 @@ def layers() -> Sizes:
 
 def build_library(run: Run, keys: list[Sizes]) -> Path:
     op, backends = run.ops[VARIANT.op], Backends.for_run(run)
-    pool = enumerate_variant(backends, run.settings.spaces[op.name], VARIANT)[0][-1]
+    pools, _ = enumerate_variant(backends, run.settings.spaces[op.name], VARIANT)
+    pool = next(each for name in FAMILIES for each in pools if each.family.name == name)
     drawn = [pool.instance(row) for row in random.Random(1).sample(range(len(pool)), 200)]
     # A row's kernel supports its problem, and one that does not split k supports them all.
     kernels = [kernel for kernel in drawn if run.ops.tiling_of(kernel, run.target).slices == 1][:KERNELS]
@@ -63,6 +65,7 @@ def build_library(run: Run, keys: list[Sizes]) -> Path:
     for problem in (Problem(*VARIANT, op.sizes(key)) for key in keys):
         suited = sorted(kernels, key=lambda kernel: tilings[kernel].cost(problem))[:3]
         time_us = 1e6 * op.floor_seconds(problem, run.target)
+        assert all(run.ops.expected_to_support(kernel, run.target, problem) for kernel in suited)
         rows[problem] = Row(
             problem, rng.choice(suited), time_us, 0, None, "synthetic", Device("none"), "none", "none", "0"
         )
