@@ -33,8 +33,9 @@ def fused(a, b, bias, factor, addend):
 def gated(a, b, bias, step):
     gate, up = ((a @ b.T).float() + bias).unflatten(1, (-1, 2)).unbind(2)
     if step == "clamped_swiglu":
-        gate = gate.clamp(max=7)
-        return (gate * torch.sigmoid(1.702 * gate) * (up.clamp(-7, 7) + 1)).to(a.dtype)
+        # At a limit itself, the gradient of `clamp` depends on PyTorch's version. Ours passes.
+        gate, up = gate.where(gate <= 7, 7), up.where(up.abs() <= 7, 7 * up.sign())
+        return (gate * torch.sigmoid(1.702 * gate) * (up + 1)).to(a.dtype)
     return ((F.silu(gate) if step == "swiglu" else F.gelu(gate, approximate="tanh")) * up).to(a.dtype)
 
 
