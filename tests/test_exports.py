@@ -323,6 +323,7 @@ def test_it_asks_the_installed_library_for_its_version(project):
         ("gfx942", both(), "--format aiter --validators x.csv", "only for --format tunableop"),
         ("gfx942", both(), "--format rocblas --compute-units 8", "only for --format aiter"),
         ("gfx942", both(), "--library library/gfx942", "without --format"),
+        ("gfx942", both(), "results/day1/gfx942", "no measurements.csv is there. `tiletune run benchmark`"),
     ],
 )
 def test_a_request_that_cannot_be_met_says_what_to_do(target, solutions, arguments, message):

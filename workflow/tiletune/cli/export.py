@@ -67,9 +67,8 @@ def _export_times(results: Path | None) -> None:
     found = [results / _MEASUREMENTS] if results else Path("results").glob(f"*/*/{_MEASUREMENTS}")
     latest = max(filter(Path.is_file, found), key=lambda path: path.stat().st_mtime, default=None)
     if latest is None:
-        raise InputError(
-            f"{results or 'results/<run>/<target>'}: no {_MEASUREMENTS} is there. A run's report writes it."
-        )
+        folder = results or "results/<run>/<target>"
+        raise InputError(f"{folder}: no {_MEASUREMENTS} is there. `tiletune run benchmark` or `daily` writes it.")
     for damage in damaged_outputs(latest.parent):
         if damage.path == latest:
             raise damage

@@ -25,7 +25,9 @@ from tiletune.report.outliers import mean_in_words
 from tiletune.store.store import Store
 from tiletune.system.paths import library_link, local_or_packaged
 
-LibraryOption = Annotated[Path | None, typer.Option(help="By default library/<the config's target>.")]
+LibraryOption = Annotated[
+    Path | None, typer.Option(help="By default the only one under library/, or else that of the config's target.")
+]
 
 _FIGURES = ("time_us", "vendor_us", "own_us", "solution_us")
 
