@@ -181,7 +181,7 @@ def test_two_4_bit_elements_share_a_byte(tmp_path, k, alignment):
 
 def problems_of(tmp_path, text):
     (tmp_path / "ops.csv").write_text(text)
-    return list(read_shapes([tmp_path / "ops.csv"], DType.BF16))
+    return list(read_workload([tmp_path / "ops.csv"], Assumed(DType.BF16)).calls)
 
 
 def test_a_shape_s_op_is_named_or_follows_from_its_batch_or_epilogue(tmp_path):

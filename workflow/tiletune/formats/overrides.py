@@ -4,21 +4,14 @@ from collections.abc import Iterator, Mapping
 
 from tiletune.core.problem import PLAIN_OP, Problem
 from tiletune.formats.exports.calls import COMPUTE_TYPE, TYPE_NAMES, BlasCall, tuned_call
+from tiletune.formats.override_columns import override_columns
 from tiletune.formats.workloads.storage import Strides
 from tiletune.targets import Target
-
-_BEFORE = ("transA", "transB", "M", "N", "batch_count", "K", "alpha", "beta", "lda", "ldb", "ldc")
-_STRIDES = ("stride_a", "stride_b", "stride_c")
-_AFTER = ("input_type", "output_type", "compute_type", "solution_index")
 
 
 def can_be_overridden(problem: Problem) -> bool:
     """The file has no words for the other ops, for a type of B's own, or for scales."""
     return problem.op in (PLAIN_OP, "batched_gemm") and problem.types.is_basic
-
-
-def override_columns(strided: bool) -> tuple[str, ...]:
-    return *_BEFORE, *(_STRIDES if strided else ()), *_AFTER
 
 
 def override_row(call: BlasCall, strides: Strides | None, index: int | None) -> tuple[object, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tiletune.core import abi
-from tiletune.core.problem import PLAIN_OP, ROUTED_OP
+from tiletune.core.problem import PLAIN_OP, ROUTED_OP, EpilogueOp
 from tiletune.runtime import checks
 from tiletune.runtime.arrays import EXPONENT_TYPES, holds_fp4_pairs, type_name
 from tiletune.runtime.checks import Array, Named, ScalePair, Step
@@ -35,6 +35,11 @@ class Product(NamedTuple):
 
 def kernel_op(product: Product) -> str:
     return PLAIN_OP if product.op == "linear" else product.op
+
+
+def step_codes(product: Product) -> list[int]:
+    """The epilogue ops as the C ABI takes them."""
+    return [abi.EPILOGUE_CODES[EpilogueOp(name)] for name, _ in product.steps]
 
 
 def factor_names(op: str) -> tuple[str, str]:

@@ -18,6 +18,7 @@ from tiletune.runtime.product import (
     is_microscaled,
     kernel_op,
     result_shape,
+    step_codes,
 )
 from tiletune.runtime.scales import add_scales, possible_kinds
 from tiletune.runtime.strides import Layout
@@ -56,8 +57,7 @@ class ProductCall:
         if product.bias is not None:
             return self._run_with_bias()
         if product.a.shape[-1] > 0 or product.steps:
-            codes = [abi.EPILOGUE_CODES[EpilogueOp(name)] for name, _ in product.steps]
-            self._launches.launch(self._op, self._arguments, (*ALPHA_AND_BETA, *codes), types=self._types)
+            self._launches.launch(self._op, self._arguments, (*ALPHA_AND_BETA, *step_codes(product)), types=self._types)
         elif product.ends is not None:
             self._arguments.arrays.clear_grouped_rows(out, product.ends)
         else:

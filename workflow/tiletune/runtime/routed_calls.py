@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from tiletune.core import abi
-from tiletune.core.problem import EpilogueOp
-from tiletune.runtime.product import columns
+from tiletune.runtime.product import columns, step_codes
 from tiletune.runtime.product_calls import ProductCall
 from tiletune.runtime.strides import Layout
 
@@ -12,8 +10,7 @@ from tiletune.runtime.strides import Layout
 class RoutedCall(ProductCall):
     def run(self) -> Any:
         if 0 not in self._out.shape:
-            codes = [abi.EPILOGUE_CODES[EpilogueOp(name)] for name, _ in self._product.steps]
-            self._launches.launch(self._op, self._arguments, codes, types=self._types)
+            self._launches.launch(self._op, self._arguments, step_codes(self._product), types=self._types)
         return self._out
 
     def _add_addend(self) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from tiletune.core.solutions import TunedSolution
 from tiletune.formats.exports.calls import BlasCall
 from tiletune.formats.exports.writer import Choice, Line, Writer
-from tiletune.formats.overrides import override_columns, override_row
+from tiletune.formats.override_columns import override_columns
+from tiletune.formats.overrides import override_row
 from tiletune.formats.workloads.storage import Strides
 
 # From version 5, a positive index of the API may be hipBLASLt's. Tensile's count down from below ten reserved ones.

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from tiletune.core.dtypes import DType
 from tiletune.core.errors import InputError, about
 from tiletune.core.problem import Problem
 from tiletune.core.ranges import ProblemRange
@@ -98,8 +97,8 @@ def _add_up_calls(workload: Workload, path: Path) -> None:
     workload.calls, workload.stated = calls, stated
 
 
-def read_shapes(paths: Iterable[Path], dtype: DType | None = None) -> Counter[Problem]:
-    return read_workload(paths, Assumed(dtype)).calls
+def read_shapes(paths: Iterable[Path]) -> Counter[Problem]:
+    return read_workload(paths, Assumed()).calls
 
 
 def read_storages(

@@ -3,6 +3,7 @@
 import re
 
 from tiletune.core.errors import InputError
+from tiletune.formats.override_columns import override_columns
 from tiletune.formats.shapes import Assumed
 from tiletune.formats.sheet import SEPARATORS, is_comment, is_numbered_row
 from tiletune.formats.text import Line
@@ -10,9 +11,8 @@ from tiletune.formats.workloads.blas import ScaleMode
 from tiletune.formats.workloads.entry import OTHER_OUTPUT, Entry
 from tiletune.formats.workloads.named_calls import named_call
 
-_BEFORE = ("transa", "transb", "m", "n", "batch_count", "k", "alpha", "beta", "lda", "ldb", "ldc")
-_AFTER = ("input_type", "output_type", "compute_type", "solution_index")
-_ROCBLAS = {15: (*_BEFORE, *_AFTER), 18: (*_BEFORE, "stride_a", "stride_b", "stride_c", *_AFTER)}
+# By the number of columns, which is 15 or 18.
+_ROCBLAS = {len(names): tuple(map(str.lower, names)) for names in map(override_columns, (False, True))}
 _ROW = re.compile(r"""(?:[\s"]*[ntc][ "]*[,;\t|]){2}""", re.IGNORECASE)
 _RANK = re.compile(r"^\s*\[\d+\]:")  # hipblaslt-bench numbers its solutions in their headers
 _TIMED = "hipblaslt-gflops"

@@ -16,7 +16,7 @@ from tiletune.core.problem import ROUTED_OP, EpilogueOp
 from tiletune.runtime.array_calls import ArrayCalls, calls_of
 from tiletune.runtime.checks import check_reduction
 from tiletune.runtime.manifest import Signature
-from tiletune.runtime.product import Product, kernel_op
+from tiletune.runtime.product import Product, kernel_op, step_codes
 from tiletune.runtime.pytorch.binding import load_binding
 
 
@@ -56,7 +56,7 @@ class Executor:
                 product.bias,
                 product.ends,
                 *(product.scales or (None, None)),
-                [abi.EPILOGUE_CODES[EpilogueOp(name)] for name, _ in product.steps],
+                step_codes(product),
                 [tensor for _, tensor in product.steps if tensor is not None],
                 product.out_dtype,
                 product.out,
