@@ -76,7 +76,7 @@ properties:
     additionalProperties: {type: integer, minimum: 0}
     default: {}
   rounds:
-    description: The number of rounds that the budget is spent in. By default it depends on the budget, up to 12. The default is 1 in the emulator, and on a host that has neither the target's GPU nor a cluster.
+    description: The number of rounds that the budget is spent in. By default it depends on the budget, up to 12. The default is 1 on a host that has neither the target's GPU nor a cluster, and in the emulator unless the budget is a time.
     type: integer
     minimum: 1
     maximum: 64
@@ -104,17 +104,17 @@ properties:
       floor:
         description: >-
           The fraction of an op's starting share that is split evenly over its types and layouts. The rest is split in
-          proportion to their call-weighted time.
+          proportion to their call-weighted time. The same fraction of a type's picks is split evenly over its problems.
         type: number
         exclusiveMinimum: 0
         maximum: 1
         default: 0.3
       shares:
-        description: With `moving`, each round of a guided search goes to where the most is still to gain. With `fixed`, the op weights hold throughout.
+        description: With `moving`, each round of a guided search spends its instances on the ops, types and families that have the most left to gain. With `fixed`, the op weights hold throughout.
         enum: [moving, fixed]
         default: moving
       least_share:
-        description: The fraction of each starting share that never moves.
+        description: The fraction of its starting share of the budget that each op, type and family keeps while the shares move.
         type: number
         minimum: 0
         maximum: 1
@@ -304,7 +304,7 @@ properties:
         minimum: 0
         maximum: 1
       finalists:
-        description: The number of kernels that go on from each problem's screen to its final comparison.
+        description: The number of kernels that go on from each problem's screen to its final comparison. Where `gemm_streamk` competes with `gemm_universal`, the best kernel of each op goes on too.
         type: integer
         minimum: 1
         default: 3
@@ -443,8 +443,8 @@ properties:
         default: 64
       breakpoints:
         description: >-
-          The most values of m that are measured between two neighbouring tuned points of a range of m. With 0, each
-          tuned point's kernel serves all values of m down to the next point.
+          The most values of m that are measured between two neighbouring rows of a range of m, which are its tuned
+          points and its covering rows. With 0, each such row's kernel serves all values of m down to the next row.
         type: integer
         minimum: 0
         maximum: 64
