@@ -1,8 +1,10 @@
 """Real instances through hipcc and nvcc, with no GPU."""
 
 import importlib.util
+import os
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -186,6 +188,28 @@ def test_no_form_of_the_largest_hopper_tiles_leaves_its_registers(tile_m, tile_n
     instances = [op.families["hopper"].instance(variant_of(op.name, "bf16", "rcr"), tile) for op in forms]
     entries = device_code(toolchain, instances, tmp_path, "--ptx").split(".entry")[1:]
     assert ["__local_depot" in entry for entry in entries if "wgmma" in entry] == [False] * len(forms)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("is_old", [False, True], ids=["the usual CUDA", "a CUDA before 12.9"])
+def test_no_hopper_main_loop_waits_after_every_mma(is_old, tmp_path):
+    """ptxas only mentions it when it serialises the MMAs, and the results stay right."""
+    toolchain = toolchain_or_skip("sm_90")
+    if is_old:
+        if not (root := os.environ.get("TILETUNE_TEST_OLD_CUDA")):
+            lacking("TILETUNE_TEST_OLD_CUDA names no toolkit")
+        toolchain = replace(toolchain, compiler=f"{root}/bin/nvcc")
+    target, forms = toolchain.target, [op for op in BUILT_IN.values() if "hopper" in op.families]
+    loops = [each for each in one_of_each_main_loop(GEMM, target) if GEMM.families["hopper"].multiplies(each.types)]
+    instances = covering_instances(target, "hopper", variants=loops, at_most=len(loops))
+    for op in forms:
+        instances += covering_instances(
+            target, "hopper", op=op, variants=[variant_of(op.name, "bf16", "rcr")], at_most=2
+        )
+    (source := tmp_path / "kernels.hip").write_text(source_of(instances, target))
+    messages = toolchain.compile(source, tmp_path / "kernels.o")
+    assert all(instance.name in messages for instance in instances)
+    assert re.findall("Potential Performance Loss.*", messages) == []
 
 
 def test_no_form_of_the_hopper_kernel_has_a_divergent_main_loop(tmp_path):

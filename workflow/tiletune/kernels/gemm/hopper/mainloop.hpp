@@ -45,6 +45,7 @@ struct Mainloop {
 #pragma unroll
                 for (int index = 0; index < Width / 2; ++index) acc[strip][index] = float(sums[strip][index]);
         } else {
+            if constexpr (needs_defined_accumulators) clear_accumulators(acc);
             run_pipelined(pipeline, k_iters, acc, operands_of_stage, issued);
         }
     }
@@ -101,10 +102,7 @@ private:
                                                    const Promotion& promotion, Locate operands_of_stage,
                                                    Issued issued) {
         float slab_acc[Width / 2] = {};
-#pragma unroll
-        for (auto& strip : acc)
-#pragma unroll
-            for (float& value : strip) value = 0;
+        clear_accumulators(acc);
         Operands operands = operands_of_stage();
         bool is_full = false;
 #pragma unroll 1

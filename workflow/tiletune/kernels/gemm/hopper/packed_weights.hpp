@@ -17,10 +17,7 @@ public:
         : params_(params), pipeline_(pipeline), first_row_(first_row) {}
 
     TILETUNE_DEVICE void multiply(int k_iters, typename K::Accumulators& acc) {
-#pragma unroll
-        for (auto& strip : acc)
-#pragma unroll
-            for (float& value : strip) value = 0;
+        clear_accumulators(acc);
         begin_stage();
         int k_iter = 0;
 #pragma unroll 1

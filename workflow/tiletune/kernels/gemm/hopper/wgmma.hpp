@@ -33,6 +33,18 @@ TILETUNE_DEVICE void fence_accumulators(Sum (&acc)[Count]) {
     }
 }
 
+template <int Strips, int Count>
+TILETUNE_DEVICE void clear_accumulators(float (&acc)[Strips][Count]) {
+#pragma unroll
+    for (auto& strip : acc)
+#pragma unroll
+        for (float& value : strip) value = 0;
+}
+
+// Before CUDA 12.9, ptxas waits after every MMA if the accumulators start without a value, though the first MMA
+// overwrites them.
+constexpr bool needs_defined_accumulators = __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9;
+
 // The instruction names each of its N / 2 registers, so the lists are built up four at a time.
 // clang-format off
 #define TT_FOUR(kind, i) kind(d[i]), kind(d[i + 1]), kind(d[i + 2]), kind(d[i + 3])

@@ -4,6 +4,10 @@
 #include <cuda.h>
 #include <cuda_runtime.h>
 
+#if CUDART_VERSION < 12050
+#error "Hopper kernels and Triton kernels need CUDA 12.5 or newer"
+#endif
+
 namespace tiletune::platform {
 
 // Returns null if the driver lacks it.
