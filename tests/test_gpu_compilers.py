@@ -65,6 +65,17 @@ def compiled_device_code(toolchain, instances, folder, *flags):
     return folder / "code"
 
 
+def kernel_of(instance, assembly):
+    return re.search(rf"^_Z\w*{instance.name}_config\w*:.*?\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)[0]
+
+
+def old_toolchain(target, variable):
+    toolchain = toolchain_or_skip(target)
+    if not (root := os.environ.get(variable)):
+        lacking(f"{variable} names no toolkit")
+    return replace(toolchain, compiler=f"{root}/bin/{toolchain.target.platform.program}")
+
+
 def one_of_each_quantised_kind(target):
     variants = quantised_variants(GEMM, target)
     return covering_instances(target, "tiled", variants=variants, at_most=len(variants))
@@ -76,13 +87,31 @@ def test_every_amd_kernel_holds_its_matrix_instruction(architecture, tmp_path):
     instances = [*covering_instances(toolchain.target, "tiled"), *one_of_each_quantised_kind(toolchain.target)]
     assembly = device_code(toolchain, instances, tmp_path, "-S", "--cuda-device-only")
     for instance in instances:
-        body = re.search(rf"^_Z\w*{instance.name}_config\w*:.*?\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)[0]
+        body = kernel_of(instance, assembly)
         assert re.search(matrix_instruction(architecture, instance), body), instance.name
         if instance.parameters["direct_to_lds"]:
             load = {4: "buffer_load_dword", 16: "buffer_load_dwordx4"}[toolchain.target.lds_load_bytes]
             assert re.search(f"{load} .* lds", body), instance.name
         elif instance.parameters["vector"] * instance.dtype.bits == 128:
             assert re.search("(global|buffer)_load_(dwordx4|b128)", body), instance.name
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100", "gfx1201"])
+def test_clang_19_leaves_no_flat_load_and_no_copy_of_accumulators_in_a_main_loop(architecture, tmp_path):
+    """Only some of the threads copy these small tiles."""
+    toolchain = old_toolchain(architecture, "TILETUNE_TEST_OLD_ROCM")
+    names = [
+        "fp16_rrr_tiled_64x64x32_4x2_16x16x16_transpose",
+        "fp16_rcr_tiled_64x32x16_4x2_16x16x16",
+        "bf16_rcr_skinny_32x256_4_splitk4_streaming",
+    ]
+    instances = [BUILT_IN.named_instance(f"gemm_universal_{name}", toolchain.target) for name in names]
+    assembly = device_code(toolchain, instances, tmp_path, "-S", "--cuda-device-only")
+    for instance in instances:
+        code = kernel_of(instance, assembly)
+        assert "global_load" in code
+        assert re.findall("flat_load|v_accvgpr" if instance.family == "skinny" else "flat_load", code) == [], instance
 
 
 def test_a_tile_that_only_some_threads_copy_waits_in_registers(tmp_path):
@@ -194,11 +223,7 @@ def test_no_form_of_the_largest_hopper_tiles_leaves_its_registers(tile_m, tile_n
 @pytest.mark.parametrize("is_old", [False, True], ids=["the usual CUDA", "a CUDA before 12.9"])
 def test_no_hopper_main_loop_waits_after_every_mma(is_old, tmp_path):
     """ptxas only mentions it when it serialises the MMAs, and the results stay right."""
-    toolchain = toolchain_or_skip("sm_90")
-    if is_old:
-        if not (root := os.environ.get("TILETUNE_TEST_OLD_CUDA")):
-            lacking("TILETUNE_TEST_OLD_CUDA names no toolkit")
-        toolchain = replace(toolchain, compiler=f"{root}/bin/nvcc")
+    toolchain = old_toolchain("sm_90", "TILETUNE_TEST_OLD_CUDA") if is_old else toolchain_or_skip("sm_90")
     target, forms = toolchain.target, [op for op in BUILT_IN.values() if "hopper" in op.families]
     loops = [each for each in one_of_each_main_loop(GEMM, target) if GEMM.families["hopper"].multiplies(each.types)]
     instances = covering_instances(target, "hopper", variants=loops, at_most=len(loops))

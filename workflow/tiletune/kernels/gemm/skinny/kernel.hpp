@@ -11,9 +11,8 @@
 
 namespace tiletune::gemm::skinny {
 
-// Without the second bound, nvcc spills to make room for more blocks.
 template <class Plan>
-__global__ void __launch_bounds__(Plan::threads, 1) kernel(const Plan plan) {
+__global__ void __launch_bounds__(Plan::threads, platform::least_occupancy) kernel(const Plan plan) {
     plan.run();
 }
 

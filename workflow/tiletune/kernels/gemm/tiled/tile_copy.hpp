@@ -84,7 +84,7 @@ private:
     }
 
     const int64_t k_iter_stride_;
-    const T* from_[turns] = {};
+    platform::GlobalPointer<T> from_[turns] = {};
     Bytes registers_[Async ? 1 : turns] = {};
 };
 

@@ -80,7 +80,7 @@ private:
     }
 
     const int64_t pitch_;
-    const T* from_[turns] = {};
+    platform::GlobalPointer<T> from_[turns] = {};
     Raw<16> registers_[turns][rows] = {};
 };
 

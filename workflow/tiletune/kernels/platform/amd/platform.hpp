@@ -44,6 +44,26 @@ TILETUNE_DEVICE void commit_copies() {}
 template <int Pending>
 TILETUNE_DEVICE void wait_for_copies() {}
 
+// Clang 20 and older lose track of where a plain pointer leads if some threads leave it null. They then use flat loads,
+// which every wait for LDS also waits for.
+#ifdef __HIP_DEVICE_COMPILE__
+template <class T>
+class GlobalPointer {
+    using Address = const T __attribute__((address_space(1)))*;
+
+public:
+    TILETUNE_DEVICE GlobalPointer(const T* pointer = nullptr) : address_((Address)pointer) {}
+    TILETUNE_DEVICE operator const T*() const { return (const T*)address_; }
+    TILETUNE_DEVICE void operator+=(int64_t elements) { address_ += elements; }
+
+private:
+    Address address_;
+};
+#else
+template <class T>
+using GlobalPointer = const T*;
+#endif
+
 // Sixteen bytes that the compiler keeps in consecutive registers, also from one turn of a loop to the next.
 typedef uint32_t FourWords __attribute__((vector_size(16)));
 
@@ -81,6 +101,10 @@ TILETUNE_DEVICE void keep_in_agprs([[maybe_unused]] Accumulator& acc) {
     if constexpr (Count > 128 && Count <= 256) asm volatile("" : "+a"(acc));
 #endif
 }
+
+// The second launch bound of a kernel with few accumulators. It counts waves on a SIMD here. Two leave no room for
+// AGPRs, which Clang 20 and older would otherwise copy the accumulators to and from around every MFMA.
+constexpr int least_occupancy = 2;
 
 // The compiler otherwise puts off arithmetic until after later loads, whose results then need registers of their own.
 template <class Value>

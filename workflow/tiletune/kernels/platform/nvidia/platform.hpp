@@ -78,6 +78,12 @@ TILETUNE_DEVICE void interleave() = delete;
 template <int Count, class Accumulator>
 TILETUNE_DEVICE void keep_in_agprs(Accumulator&) {}
 
+// The second launch bound, in blocks. Without it, nvcc spills to make room for more blocks.
+constexpr int least_occupancy = 1;
+
+template <class T>
+using GlobalPointer = const T*;
+
 template <class Value>
 TILETUNE_DEVICE void compute_here(Value&) {}
 
