@@ -20,7 +20,7 @@ from tiletune import Library
 from tiletune.bench.final import FinalPass
 from tiletune.core.errors import InputError
 from tiletune.core.ranges import ProblemRange, m_of
-from tiletune.library.logic import Logic, read_library
+from tiletune.library.logic import Logic, Purpose, read_library
 from tiletune.library.merge.account import Account
 from tiletune.library.merge.offline import merge_offline
 from tiletune.library.selection import Selector
@@ -66,7 +66,7 @@ class Day:
         scripted = ScriptedDevice(run, time_of, device, vendor_version="1")
         final = FinalPass(run, scripted, finalists, before, journal, clock).run()
         self.timed = [m_of(it.problem) for swept in final.swept for it in swept.comparisons if not it.measured_in]
-        self.account = Account(run, before, final)
+        self.run, self.final, self.account = run, final, Account(run, before, final)
         self.logic = Logic.parse(Path("logic.yaml"), yaml.safe_load(self.account.after.encoded()))
         self.breakpoints = {m_of(problem): row for problem, row in self.logic.rows.items() if row.is_breakpoint}
 
@@ -125,6 +125,15 @@ def test_later_days_measure_again_only_what_has_changed(project):
     assert [each.bounds for each in Day(first.logic, "1024-4096").logic.ranges] == ["1-4096"]
     m = min(first.breakpoints)
     assert not Day(first.logic, m).logic.rows[at(m)].is_breakpoint
+
+
+def test_a_breakpoint_takes_the_place_of_an_unwanted_covering_row_that_another_run_has_just_added(project):
+    day = Day(library={"covering_kernels": 0})
+    problem, row = next((problem, row) for problem, row in day.logic.rows.items() if row.is_breakpoint)
+    covering = replace(row, kernel=next(each for each in KERNELS if each != row.kernel), purpose=Purpose.COVERING)
+    account = Account(day.run, Logic(TARGET, {problem: covering}), day.final)
+    assert account.after.rows[problem].kernel == row.kernel
+    assert f"@@ {problem.title} (breakpoint): changed\n" in account.diff()
 
 
 def test_a_kernel_that_is_wrong_at_a_breakpoint_leaves_the_library(project):

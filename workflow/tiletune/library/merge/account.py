@@ -67,7 +67,7 @@ class Account:
             return "its kernel has failed"
         if problem in self._before.outdated and not old.is_breakpoint:
             return "its op has changed"
-        if new is None or new == old or old.is_breakpoint:
+        if new is None or new == old or old.is_breakpoint or new.is_breakpoint:
             return None
         if problem in self.stale:
             return f"timed again for a new {self.stale[problem]}"
