@@ -6,12 +6,14 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from pipeline import thorough
 from support import FIXTURES, toolchain_or_skip
 from tiletune.compilers.command import CompileError
 from tiletune.compilers.modules import build_module
 
 SOURCE = (FIXTURES / "hip_headers.hip").read_text()
 REDUCTIONS = (FIXTURES / "hipcub_reductions.hip").read_text()
+FUNCTIONS = (FIXTURES / "hip_device_functions.hip").read_text()
 FLOAT8 = ["float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"]  # in the order of our header's codes
 
 
@@ -28,6 +30,22 @@ def emulated(tmp_path_factory):
 @pytest.mark.parametrize("target", ["gfx942", "sm_90"])
 def test_the_same_source_compiles_for_gpus(target, tmp_path):
     assert build_module(toolchain_or_skip(target), SOURCE, tmp_path / "module.so").exists()
+
+
+@pytest.mark.parametrize("target", thorough("gfx942", "sm_90"))
+def test_the_further_functions_compile_for_gpus(target, tmp_path):
+    assert build_module(toolchain_or_skip(target), FUNCTIONS, tmp_path / "module.so").exists()
+
+
+def test_the_further_functions_give_what_hip_defines(tmp_path):
+    module = c.CDLL(build_module(toolchain_or_skip("emu-gfx942"), FUNCTIONS, tmp_path / "module.so"))
+    inputs = np.random.default_rng(0).standard_normal((96, 4)).astype(np.float32)
+    results, total = np.zeros((97, 8), np.float32), np.zeros(1, np.uint64)
+    module.run(*(each.ctypes.data_as(c.c_void_p) for each in (inputs, results, total)))
+    x, y, z, w = inputs.T
+    expected = 2 * w + w / 4 - w, (x > 0).sum(), 2, 0x070205, np.arange(96) // 2, np.floor(y), z[0], x.astype("float16")
+    np.testing.assert_array_equal(results[:96].T, np.broadcast_arrays(*expected))
+    assert (results[96, 0], total[0]) == (48, 96)
 
 
 def test_hipcub_is_cub_on_nvidia(tmp_path):
