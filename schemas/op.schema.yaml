@@ -7,7 +7,7 @@ properties:
   name: &name
     description: The op's name, as it is used in the config, the report and tiletune_select.
     type: string
-    pattern: '^[a-z][a-z0-9]{0,19}(_[a-z0-9]{1,20}){0,3}\Z'
+    pattern: '^(?=.{1,83}\Z)[a-z][a-z0-9]*(_[a-z0-9]+)*\Z'
     $comment: a short name of small letters, digits and single _
   kernel:
     description: The HIP file with the op's `__global__` functions, or a Python file with its `@triton.jit` functions.
@@ -125,7 +125,7 @@ properties:
       kernel:
         description: The function, with its template arguments. Those may name `T`, `Config` and the axes. The default has the op's name.
         type: string
-        pattern: '^[A-Za-z_][A-Za-z0-9_:]*( *<[-+*%:,()<> A-Za-z0-9_]*>)?\Z'
+        pattern: '^[A-Za-z_][A-Za-z0-9_:]*( *<([-+*%:,()<>=! A-Za-z0-9_]|/(?![/*]))*>)?\Z'
         $comment: a function's name and its template arguments
       arguments:
         description: >-

@@ -22,6 +22,7 @@ from tiletune.library.logic import read_library
 from tiletune.ops import BUILT_IN
 from tiletune.ops.declared.cpp import to_cpp
 from tiletune.ops.expressions import value_of
+from tiletune.targets import find_target
 
 EXAMPLE, PAIRS = ROOT / "examples/rmsnorm", ROOT / "tests/fixtures/pairs"
 
@@ -100,8 +101,14 @@ def test_a_header_of_its_own_is_part_of_it(project):
     assert re.findall(r"(\S+:\d+):\d+: error", str(caught.value)) == ["pairs.hip:3", "partner.hpp:3"]
 
 
+def test_instances_that_no_probe_reaches_are_announced():
+    notice = read_op_folder(PAIRS).space.notice
+    assert re.search(r"op\.yaml: .* 4x4x64 fp16 are left out.* 'probes' that \{fault: 4\} supports", notice)
+    assert read_op_folder(EXAMPLE).space.notice is None
+
+
 def test_an_op_that_takes_no_usual_size_needs_probes(folder):
-    edit(folder / "op.yaml", "width % vector == 0", "width == 5000")
+    edit(folder / "op.yaml", "width % vector == 0", "width in (1024, 4096, 8192)")
     with pytest.raises(InputError, match="State 'probes'"):
         new_run("emu-gfx942", custom_ops=str(folder))
 
@@ -156,7 +163,7 @@ def test_a_definition_that_is_edited_in_the_logic_is_refused(tuned, project):
 def test_a_reference_that_fails_is_named_and_no_kernel_is_blamed(later):
     edit(later.folder / "my op/reference.py", "* weight", "* wieght")
     failed = later.run("daily", run="second", custom_ops="my op", ops="rmsnorm", budget=1, retries=0, status=1)
-    assert "reference.py: reference(x, weight, epsilon) failed with NameError" in failed.stderr
+    assert "reference.py, line 5: reference(x, weight, epsilon) failed with NameError" in failed.stderr
     assert {result["status"] for result in later.stored()} == {"ok"}
 
 
@@ -201,6 +208,18 @@ def test_enumerate_takes_the_folder(folder):
         ("{rows: 12, width", "{width", "lacks the size 'rows'"),
         ("1024, dtype: bf16", "1024, dtype: fp32", "which is not in 'dtypes'"),
         ("launch:", "lanch:", "Did you mean 'launch'?"),
+        ("grid: rows", "grid: [min(rows, 4)]", "launch.grid, the formula 'min(rows': it is no expression"),
+        ("grid: rows", "grid: [min(rows, 4)]", "put a formula in quotes if it has a comma"),
+        ("grid: rows", "grid: x.size(0)", "Write it with the names of the op's sizes"),
+        ("width % vector == 0", "width > 1 && rows > 1", "Write and, or and not for"),
+        ("width % vector == 0", "width < 1024", "problems[0]: it does not meet 'width < 1024' under 'supports'"),
+        ("<= 32768", "<= width", "the constraint 'registers': only a call tells width, so this condition belongs"),
+        ("[1, 4, 8]", "[1, 4.5]", "op.yaml: 'axes.vector[1]' is 4.5"),
+        ("1024, dtype: bf16", "1024, dtype: bf17", "emulator_problems[0]: an op can be tuned for"),
+        ("{scalar:", "{dtype: int33, scalar:", "arguments.epsilon: a scalar can be"),
+        ("[width]}", "[width], dtype: bool}", "int32, uint8, int64, but not 'bool'"),
+        ("  weight:", "  gain:", "reference.py, line 4: reference has the parameter 'weight', but is given nothing"),
+        ("  epsilon:", "  shift: {scalar: 0}\n  epsilon:", "reference must take the op's argument 'shift'"),
     ],
 )
 def test_a_mistake_names_the_file_and_the_cause(folder, old, new, message):
@@ -208,6 +227,46 @@ def test_a_mistake_names_the_file_and_the_cause(folder, old, new, message):
     with pytest.raises(InputError, match=r"op\.yaml") as caught:
         new_run("emu-gfx942", custom_ops=str(folder))
     assert message in str(caught.value)
+
+
+def answers_after(folder, old, new):
+    edit(folder / "reference.py", old, new)
+    op, target = read_op_folder(folder).op, find_target("emu-gfx942")
+    case = op.case(op.problem(op.types[0], [1, 4]), target)
+    return op.answers(case, target, lambda place: np.full(case.operands[place].sizes, 3.0))
+
+
+SETTINGS = (
+    "from __future__ import annotations\nimport dataclasses\n@dataclasses.dataclass\nclass Settings:\n    a: int\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("import numpy", f"{SETTINGS}import numpy"),
+        ("def reference(", "reference = lambda **given: native(**given)\ndef native("),
+        ("    return ", "    x = x[0]\n    return "),
+    ],
+)
+def test_a_reference_may_be_written_in_other_ways(folder, old, new):
+    (answer,) = answers_after(folder, old, new)
+    np.testing.assert_allclose(answer.expected, np.full((1, 4), 3.0), rtol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("return ", "", "reference.py: reference returns nothing. It must return the new value"),
+        ("* weight", "@ weight", "reference gives y the shape (1,), but it has (1, 4)"),
+        ("    return", "    raise SystemExit(3)\n    return", "line 5: reference(x, weight, epsilon) failed with Sys"),
+        ("import numpy", "import helpers, numpy", "It can import only installed packages"),
+        ("    return", "return", "reference.py, line 5, is no Python"),
+    ],
+)
+def test_a_mistake_in_the_reference_is_named(folder, old, new, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        answers_after(folder, old, new)
 
 
 def test_json_and_windows_files_declare_the_same_op(folder):

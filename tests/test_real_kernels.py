@@ -13,14 +13,18 @@ from support import FIXTURES, module_or_skip, new_run, toolchain_or_skip
 from test_custom_ops import edit
 from tiletune import Library
 from tiletune.build.backends import Backends
+from tiletune.compilers.command import CompileError
+from tiletune.core.dtypes import DType
 from tiletune.core.errors import InputError
 from tiletune.formats.op_folder import read_op_folder
 from tiletune.library.logic import read_library
 from tiletune.ops import BUILT_IN
 from tiletune.ops.cases import Magnitude
+from tiletune.ops.declared.tolerance import Result
 from tiletune.targets import find_target
 
 FOLDERS = {folder.name: folder for folder in (*sorted((FIXTURES / "ops").iterdir()), ROOT / "examples/add_rmsnorm")}
+CACHE = FIXTURES / "paged_cache"
 RNG = np.random.default_rng(0)
 SEEDED = {"budget": "weekly", "benchmark": "{data_seed: 0}"}
 
@@ -215,6 +219,62 @@ def test_8_bit_outputs(library):
     np.testing.assert_array_equal(as_int8, np.rint(shares * 127))
 
 
+@pytest.mark.parametrize(("dtype", "rounded", "neighbour"), [(DType.INT8, 64, 63), (DType.FP8, 16, 18)])
+def test_a_reference_that_rounds_is_told_so_and_not_offered_a_tolerance(dtype, rounded, neighbour):
+    def advice(exact, found):
+        return Result(np.array([exact, 32.0]), dtype, None, []).answer(2e-5).advice(np.array([found, 32.0]))
+
+    assert "Return them unrounded" in advice(rounded, neighbour)
+    assert "tolerance" in advice(rounded, 2 * rounded)
+    assert "tolerance" in advice(rounded + 0.25, neighbour)
+
+
+def test_an_instance_for_whole_tiles_gets_a_rounder_probe():
+    op, target = read_op_folder(CACHE).op, find_target("emu-gfx942")
+    family = op.families["kernel"]
+    for whole, width, plain_cases in ((False, 70, 0), (True, 256, 1)):
+        cases = family.probes(family.instance(op.variants[0], {"whole": whole, "fault": False}), target)
+        assert {tuple(case.problem.sizes.values()) for case in cases} == {(5, width, 4, 3)}
+        assert sum(not case.magnitude and not case.remark for case in cases) == plain_cases
+        assert [each.strides[0] for each in cases[-1].operands[:3]] == [width, 3 * width + 3, 3 * width + 3]
+
+
+@pytest.mark.thorough
+def test_two_halves_of_one_paged_cache(project):
+    project.run("daily", custom_ops=CACHE, ops=(name := "scale_and_store_in_paged_cache"), budget=3)
+    (failed,) = project.json("summary")["failed"]
+    assert (failed["parameters"], len(project.chosen())) == ({"whole": True, "fault": True}, 3)
+    key, cache = normal(3, 128), np.zeros((3, 2, 4, 128), np.float16)
+    Library.load(project.library).call(name, key, cache[:, 0], cache[:, 1], np.array([9, -1, 2]), True, 4)
+    exact = np.zeros_like(cache)
+    exact[2, :, 1], exact[0, :, 2] = ([key[token] / 2, -key[token]] for token in (0, 2))
+    np.testing.assert_array_equal(cache, exact)
+
+
+@pytest.mark.parametrize("target", thorough("emu-gfx942", "gfx942", "sm_90"))
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("op.yaml", ", negates]", "]", r"op\.yaml.*store does not have 7 parameters, .* are key, keys, values,"),
+        (
+            "op.yaml",
+            "slot_mapping, keys.stride(0)",
+            "keys.stride(0), slot_mapping",
+            r"parameter 4 of store is a pointer",
+        ),
+        ("cache_kernels.cu", "value / 2", "valeu / 2", r"cache_kernels\.cu[:(]9\b"),
+    ],
+)
+def test_the_compiler_s_first_error_names_the_user_s_mistake(project, target, file, old, new, message):
+    folder = shutil.copytree(CACHE, project.folder / "cache")
+    edit(folder / file, old, new)
+    toolchain, op = toolchain_or_skip(target), read_op_folder(folder).op
+    instance = op.fallback(op.variants[0], toolchain.target)
+    with pytest.raises(CompileError) as caught:
+        Backends.make(BUILT_IN.with_ops([op]), toolchain, {}).of(instance).build_object(instance, folder / "k.o", None)
+    assert re.search(message, str(caught.value).splitlines()[0])
+
+
 def test_more_sizes_than_a_key_has_room_for(tuned, library):
     """Its two rows differ in the ninth size alone."""
     program = (
@@ -258,13 +318,13 @@ def test_each_instance_is_found_by_its_name(name):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("silu_and_mul", "2 * width]", "2 * widht]", "arguments.x: unknown name 'widht'"),
+        ("silu_and_mul", "2 * width]", "2 * widht]", "arguments.x, the formula '2 * widht': unknown name 'widht'"),
         ("silu_and_mul", "2 * width]", "width / 2]", "Divide with // or ceil_div"),
         ("silu_and_mul", "2 * width]", "width - 200]", "problems[0]: with these sizes, the tensor x has no elements"),
         (
             "silu_and_mul",
             "[rows, width]}",
-            "[rows, width * width]}\n  z: {input: [BLOCK]}",
+            "[rows, width * width]}\n  z: {output: [BLOCK]}",
             "'BLOCK' is not in 'sizes'",
         ),
         ("silu_and_mul", "BLOCK // 2", "width // 2", "'macros': unknown name 'width'"),
@@ -274,6 +334,8 @@ def test_each_instance_is_found_by_its_name(name):
         ("silu_and_mul", ", block: BLOCK", "", "launch: a HIP kernel needs a 'block'"),
         ("silu_and_mul", "arrays: torch", "arrays: jax", "'arrays' is 'jax'"),
         ("rotary", "  key_heads: {scalar: key_heads}\n", "", "add the argument `key_heads: {scalar: key_heads}`"),
+        ("rotary", "  key_heads: {scalar: key_heads}\n", "", "only an optional tensor has the size 'key_heads'"),
+        ("rotary", "<T, fault>", "<T, half>", "launch.kernel: a template argument cannot be the size half"),
         ("rotary", "{scalar: key_heads}", "{scalar: keyheads}", "Did you mean 'key_heads'?"),
         ("rotary", "dtype: int64", "dtype: int64, optional: true", "the first tensor cannot be optional"),
         ("rotary", "dtype: int64", "dtype: fp64", "but not fp64"),
@@ -302,7 +364,7 @@ def test_a_mistake_names_the_file_and_the_cause(project, name, old, new, message
         ("reference.py", '"positions"', '"position"', "must return a dict with some of these keys"),
         ("reference.py", "size=tokens", "size=tokens + 1", "gives positions the shape (6,), but it has (5,)"),
         ("reference.py", "rng.integers(context, size=tokens)", "rng.random(tokens)", "numbers that int64 does not"),
-        ("reference.py", "rng.integers", "rng.integer", "tables(tokens, context, half, rng) failed with Attr"),
+        ("reference.py", "rng.integers", "rng.integer", "line 6: tables(tokens, context, half, rng) failed"),
     ],
 )
 def test_a_mistake_in_the_inputs_is_named(project, file, old, new, message):

@@ -3,12 +3,13 @@
 import ast
 import functools
 import operator
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from tiletune.core.errors import InputError, nearest_name
+from tiletune.core.errors import InputError, nearest_name, sentence
 
 _LONGEST = 1000
 
@@ -55,7 +56,14 @@ def value_of(text: str, names: Names, texts: TextValues) -> Any:
         with np.errstate(all="ignore"):
             return np.asarray(_Evaluation({**_TRUTHS, **names}, texts).of(parsed(text)))
     except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError) as error:
-        raise InputError(f"it is no expression: {getattr(error, 'msg', error)}.") from None
+        cause = sentence(f"it is no expression: {getattr(error, 'msg', error)}")
+        raise InputError(cause + _remedy(text)) from None
+
+
+def _remedy(text: str) -> str:
+    if text.count("(") != text.count(")"):
+        return " Inside YAML's brackets or braces, put a formula in quotes if it has a comma."
+    return " Write and, or and not for &&, || and !." if re.search(r"&&|\|\||!(?!=)", text) else ""
 
 
 def parsed(text: str) -> ast.expr:
@@ -64,6 +72,16 @@ def parsed(text: str) -> ast.expr:
 
 def names_in(node: ast.AST) -> set[str]:
     return {ast.unparse(part) for part in ast.walk(node) if isinstance(part, ast.Name | ast.Call)}
+
+
+def equated(condition: ast.expr) -> Iterator[set[str]]:
+    """Each group of terms that are equal wherever the condition holds."""
+    match condition:
+        case ast.BoolOp(op=ast.And(), values=parts):
+            for part in parts:
+                yield from equated(part)
+        case ast.Compare(left=left, ops=signs, comparators=rights) if all(isinstance(it, ast.Eq) for it in signs):
+            yield set(map(ast.unparse, [left, *rights]))
 
 
 class _Evaluation:
@@ -94,6 +112,8 @@ class _Evaluation:
             case ast.Call(func=ast.Name(id=name), args=[first, *others], keywords=[]) if name in _FUNCTIONS:
                 if 1 + len(others) == _ARGUMENT_COUNTS.get(name, max(2, 1 + len(others))):
                     return _FUNCTIONS[name](*map(self._number, [first, *others]))
+            case ast.Call(func=ast.Attribute(attr="size" | "numel")) | ast.Subscript(value=ast.Attribute(attr="shape")):
+                raise InputError(f"{ast.unparse(node)!r} is not allowed. Write it with the names of the op's sizes.")
         raise InputError(
             f"{ast.unparse(node)!r} is not allowed. Use arithmetic, comparisons, and, or, not, "
             "min, max, abs and ceil_div."

@@ -5,24 +5,27 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tiletune.core.dtypes import Types
 from tiletune.core.errors import InputError, about, nearest_name, sentence
 from tiletune.core.problem import Problem
 from tiletune.formats.documents import read_settings
-from tiletune.formats.op_folder.arguments import read_arguments, tuned_dtype
-from tiletune.formats.op_folder.checks import check_op
+from tiletune.formats.op_folder.arguments import read_arguments, tuned_dtype, with_flags_as_numbers
+from tiletune.formats.op_folder.checks import check_constraints, check_op, check_problem
 from tiletune.formats.op_folder.kernel_source import with_own_headers
 from tiletune.formats.op_folder.launches import hip_launch, triton_launch
-from tiletune.formats.op_folder.python_source import functions_in, own_modules
+from tiletune.formats.op_folder.python_source import own_modules
+from tiletune.formats.op_folder.reference_file import read_reference
 from tiletune.formats.op_folder.triton_ops import with_ragged_axes
+from tiletune.formats.op_folder.unprobed import unprobed_notice
 from tiletune.formats.schemas import check, defaults, listed, load_schema
 from tiletune.formats.spaces import Space, parse_space
 from tiletune.formats.text import read_text
 from tiletune.ops import BUILT_IN
 from tiletune.ops.cases import Magnitude
 from tiletune.ops.declared import FAMILY, DeclaredOp
-from tiletune.ops.declared.definition import DeclaredAxis, Definition, Language, Reference
-from tiletune.ops.declared.reference import REFERENCE
+from tiletune.ops.declared.definition import DeclaredAxis, Definition, Language
 from tiletune.ops.registry import declared_op
 from tiletune.ops.vocabulary import NAMES
 from tiletune.system.records import Document
@@ -45,7 +48,7 @@ class OpFolder:
 
 def read_op_folder(folder: Path) -> OpFolder:
     file = folder if folder.is_file() else folder / "op.yaml"
-    stated = defaults(load_schema("op")) | check(read_settings(file), "op", file)
+    stated = defaults(load_schema("op")) | check(with_flags_as_numbers(read_settings(file)), "op", file)
     with about(file):
         op = declared_op(_definition(stated, file.parent))
         check_op(op)
@@ -53,9 +56,22 @@ def read_op_folder(folder: Path) -> OpFolder:
         small = _problems(op, stated, "emulator_problems") if "emulator_problems" in stated else problems
         for index, sizes in enumerate(op.definition.probes):
             _checked_problem(op, op.types[0], sizes, f"probes[{index}]")
+    space = _space(op, stated, file)
+    if notice := unprobed_notice(op, space.families[FAMILY], problems | small):
+        space = replace(space, notice=f"{file}: {notice}")
+    return OpFolder(file, op, space, problems, small)
+
+
+def _space(op: DeclaredOp, stated: Document, file: Path) -> Space:
     axes = {axis.name: stated["axes"].get(axis.name, [False, True]) for axis in op.definition.axes}
     section = {"axes": axes, "constraints": stated.get("constraints", {})}
-    return OpFolder(file, op, parse_space({"families": {FAMILY: section}}, op, file), problems, small)
+    try:
+        space = parse_space({"families": {FAMILY: section}}, op, file)
+    except InputError as error:  # an op.yaml has these keys at its top
+        raise InputError(str(error).replace(f"families.{FAMILY}.", "")) from None
+    with about(file):
+        check_constraints(op, space.families[FAMILY].constraints)
+    return space
 
 
 def _definition(stated: Document, folder: Path) -> Definition:
@@ -68,17 +84,20 @@ def _definition(stated: Document, folder: Path) -> Definition:
     if stated["fallback"].keys() != stated["axes"].keys():
         raise InputError(f"'fallback' must give a value to each axis and nothing else: {', '.join(stated['axes'])}.")
     is_triton = file.suffix.lower() == ".py"
-    source = read_text(file) if is_triton else with_own_headers(file, f"{name}.hip")
+    source = read_text(file) if is_triton else with_own_headers(file, file.name)
     launches, namesakes = [], {*stated["arguments"], *sizes, *stated["axes"]}
     for index, each in enumerate(listed(stated["launch"])):
         with about(f"launch[{index}]" if isinstance(stated["launch"], list) else "launch"):
             launches.append(triton_launch(each, name, file, source, namesakes) if is_triton else hip_launch(each))
     dtypes, macros = _mapping(stated["dtypes"]), _mapping(stated.get("macros", []))
+    with about("dtypes"):
+        tuned = list(dict.fromkeys(map(tuned_dtype, dtypes)))
+    arguments = read_arguments(stated["arguments"], sizes)
     definition = Definition(
         name=name,
-        dtypes=list(dict.fromkeys(map(tuned_dtype, dtypes))),
+        dtypes=tuned,
         sizes=sizes,
-        arguments=read_arguments(stated["arguments"], sizes),
+        arguments=arguments,
         axes=[_axis(axis, values, stated["fallback"][axis]) for axis, values in stated["axes"].items()],
         supports=listed(stated["supports"]),
         launch=launches[0],
@@ -86,11 +105,12 @@ def _definition(stated: Document, folder: Path) -> Definition:
         probes=[_sizes(probe, sizes, f"probes[{index}]") for index, probe in enumerate(stated["probes"])],
         flops=str(stated["flops"]),
         kernel=source,
-        reference=_reference(folder / stated["reference"], stated),
+        reference=read_reference(folder / stated["reference"], stated, arguments, sizes),
         macros={macro: macro if value is None else str(value) for macro, value in macros.items()},
         cpp_types={tuned_dtype(dtype): str(cpp_type) for dtype, cpp_type in dtypes.items() if cpp_type},
         skipped_magnitudes=[each for each in Magnitude if each not in listed(stated["magnitudes"])],
         language=Language.TRITON if is_triton else Language.HIP,
+        kernel_file="" if file.name in (f"{name}.hip", f"{name}.py") else file.name,
         modules=own_modules(file, source) if is_triton else {},
     )
     return with_ragged_axes(definition) if is_triton else definition
@@ -110,14 +130,6 @@ def _axis(name: str, stated: object, fallback: int | bool | str) -> DeclaredAxis
     return DeclaredAxis(name, fallback, sorted(set(values)))
 
 
-def _reference(path: Path, stated: Document) -> Reference:
-    source, generator = read_text(path), stated.get("inputs", "")
-    for name in filter(None, (REFERENCE, generator)):
-        if name not in functions_in(path, source):
-            raise InputError(f"{path} defines no function {name!r}.")
-    return Reference(path.name, source, stated["tolerance"], stated["arrays"] == "torch", generator)
-
-
 def _sizes(entry: Document, sizes: list[str], place: str) -> list[int]:
     known = [*sizes, "dtype", "calls"]
     if unknown := [key for key in entry if key not in known]:
@@ -131,7 +143,10 @@ def _problems(op: DeclaredOp, stated: Document, key: str) -> Counter[Problem]:
     problems: Counter[Problem] = Counter()
     for index, entry in enumerate(stated[key]):
         sizes = _sizes(entry, op.definition.sizes, place := f"{key}[{index}]")
-        for dtype in [tuned_dtype(entry["dtype"])] if "dtype" in entry else op.dtypes:
+        with about(place):
+            dtypes = [tuned_dtype(entry["dtype"])] if "dtype" in entry else op.dtypes
+            check_problem(op, dict(zip(op.dimensions, sizes, strict=True)))
+        for dtype in dtypes:
             if dtype not in op.dtypes:
                 raise InputError(f"{place} is {dtype}, which is not in 'dtypes'.")
             problems[_checked_problem(op, Types.of(dtype), sizes, place)] += entry.get("calls", 1)

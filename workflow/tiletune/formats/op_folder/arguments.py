@@ -5,6 +5,7 @@ from tiletune.core.dtypes import DType
 from tiletune.core.errors import InputError, about, nearest_name
 from tiletune.formats.type_names import parse_dtype
 from tiletune.ops.declared.definition import Argument, InPlace, Input, Output, Scalar, Workspace
+from tiletune.ops.declared.source import TYPE
 from tiletune.system.records import Document
 
 _TUNED_TYPES = ("fp16", "bf16", "fp32", "fp8", "bf8", "int8", "int32")
@@ -15,6 +16,8 @@ _TENSORS: dict[str, type[Input | Output | InPlace | Workspace]] = {
     "in_place": InPlace,
     "workspace": Workspace,
 }
+# As PyTorch, Triton and C++ call types that no shape file has, or has under other names.
+_FURTHER_NAMES = {"int": DType.INT32, "long": DType.INT64, "i64": DType.INT64, "u8": DType.UINT8}
 # The roles that each further key is for.
 _ROLES_OF = {
     "optional": ("input", "output", "in_place"),
@@ -24,9 +27,17 @@ _ROLES_OF = {
 
 
 def tuned_dtype(text: str) -> DType:
-    if (dtype := _named_dtype(text)) not in _TUNED_TYPES:
-        raise InputError(f"an op can be tuned for {', '.join(_TUNED_TYPES)}, but not {dtype}.")
-    return dtype
+    return _dtype_among(text, _TUNED_TYPES, "an op can be tuned for")
+
+
+def with_flags_as_numbers(document: object) -> object:
+    """A scalar that is true or false is the integer 1 or 0, which is how a call passes it."""
+    match document:
+        case {"arguments": dict(arguments)}:
+            for entry in arguments.values():
+                if isinstance(entry, dict) and isinstance(entry.get("scalar"), bool):
+                    entry.update(scalar=int(entry["scalar"]), dtype="int32")
+    return document
 
 
 def read_arguments(stated: Document, sizes: list[str]) -> list[Argument]:
@@ -57,21 +68,25 @@ def _argument(name: str, entry: Document, sizes: list[str]) -> Argument:
             raise InputError(f"{key!r} is only for {' or '.join(roles_of_key)}.")
     if role == "scalar":
         return _scalar(name, entry, sizes)
-    dtype = _named_dtype(entry["dtype"]) if "dtype" in entry else None
-    if dtype and dtype not in _TENSOR_TYPES:
-        raise InputError(f"an op's tensors can be {', '.join(_TENSOR_TYPES)}, but not {dtype}.")
+    has_own_type = entry.get("dtype", TYPE) != TYPE
+    dtype = _dtype_among(entry["dtype"], _TENSOR_TYPES, "an op's tensors can be") if has_own_type else None
     return _TENSORS[role](name, entry[role], dtype, **{key: entry[key] for key in _ROLES_OF if key in entry})
 
 
 def _scalar(name: str, entry: Document, sizes: list[str]) -> Scalar:
     if isinstance(value := entry["scalar"], str) and value not in sizes:
         raise InputError(f"{value!r} is neither a number nor in 'sizes'. {nearest_name(value, sizes)}")
-    if entry.get("dtype") in (DType.INT32, DType.INT64):
-        return Scalar(name, value, DType(entry["dtype"]))
-    return Scalar(name, value)
+    stated = entry.get("dtype", "fp32")
+    dtype = DType.INT32 if stated == "bool" else _dtype_among(stated, (*_TENSOR_TYPES, "fp64"), "a scalar can be")
+    return Scalar(name, value, dtype if dtype in (DType.INT32, DType.INT64) else DType.FP32)
 
 
-def _named_dtype(text: str) -> DType:
-    """No shape file has the last two of the tensors' types."""
-    name = text.lower().removeprefix("torch.")
-    return DType(name) if name in _TENSOR_TYPES else parse_dtype(text)
+def _dtype_among(text: str, allowed: tuple[str, ...], lead: str) -> DType:
+    name = text.lower().removeprefix("torch.").removeprefix("tl.").removesuffix("_t")
+    try:
+        dtype = _FURTHER_NAMES.get(name) or (DType(name) if name in _TENSOR_TYPES else parse_dtype(name))
+    except InputError:
+        dtype = None
+    if dtype is None or dtype not in allowed:
+        raise InputError(f"{lead} {', '.join(allowed)}, but not {dtype or repr(text)}.")
+    return dtype

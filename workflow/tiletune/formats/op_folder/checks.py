@@ -1,10 +1,13 @@
 """Finds the mistakes of an op.yaml that only show once all of it has been read."""
 
+import re
+from collections.abc import Iterator, Mapping
+
 from tiletune.core.errors import InputError, about, nearest_name
 from tiletune.ops.declared import FAMILY, DeclaredOp
 from tiletune.ops.declared.definition import NULL, Launch, Parameter
 from tiletune.ops.declared.source import TYPE, InstanceSource
-from tiletune.ops.declared.triton import OPTIONS
+from tiletune.ops.declared.triton import OPTIONS, is_type
 from tiletune.ops.expressions import holds, names_in, parsed, value_of
 from tiletune.targets import DEFAULT_EMULATOR, TARGETS
 
@@ -14,16 +17,15 @@ _LONGEST_NAME = 230  # of an instance, since it names files
 def check_op(op: DeclaredOp) -> None:
     definition, sizes = op.definition, dict.fromkeys(op.dimensions, 1)
     _check_dimensions(op)
-    target = TARGETS[DEFAULT_EMULATOR]
-    fallback = op.fallback(op.variants[0], target)
-    source = op.source_of(fallback, target)
-    for launch in definition.launches:
+    source = _fallback_source(op)
+    for place, launch in _launches(op):
+        with about(f"{place}.kernel"):
+            _check_template_arguments(launch, op)
         for parameter in launch.parameters or ():
-            with about(f"the value {str(parameter.value)[:80]!r} in 'launch'"):
+            with about(f"{place}.arguments, the value {str(parameter.value)[:80]!r}"):
                 _check_parameter(parameter, source)
-    formulas = [str(length) for workspace in op.signature.workspaces for length in workspace.shape]
-    for formula in (*definition.supports, *formulas, *(each for it in definition.launches for each in _formulas(it))):
-        with about(f"the formula {formula[:80]!r}"):
+    for place, formula in _formulas(op):
+        with about(f"{place}, the formula {formula[:80]!r}"):
             source.formula(formula)
             if formula in definition.supports:
                 holds(formula, {**source.constants, **sizes, **op.signature.strides(sizes)}, op.text_values)
@@ -32,33 +34,81 @@ def check_op(op: DeclaredOp) -> None:
     with about("'flops'"):
         if value_of(definition.flops, sizes, {}).dtype.kind not in "if":
             raise InputError("it must be a formula, such as 2 * m * n.")
+    fallback = source.instance
     every_option = {axis.name: True for axis in op.families[FAMILY].axes if axis.default is False}
     if len(op.families[FAMILY].instance(fallback.variant, fallback.parameters | every_option).name) > _LONGEST_NAME:
         raise InputError(f"an instance's name would pass {_LONGEST_NAME} characters. Give the axes shorter names.")
 
 
-def _formulas(launch: Launch) -> list[str]:
-    return [*launch.grid, *launch.block, launch.shared_bytes]
+def check_constraints(op: DeclaredOp, constraints: Mapping[str, str]) -> None:
+    constants, sizes = _fallback_source(op).constants, dict.fromkeys(op.dimensions, 1)
+    of_call = sizes | op.signature.strides(sizes)
+    for name, text in constraints.items():
+        with about(f"the constraint {name[:80]!r}"):
+            holds(text, {**constants, **of_call}, op.text_values)
+            if varying := sorted(names_in(parsed(text)) & of_call.keys() - constants.keys()):
+                raise InputError(f"only a call tells {varying[0]}, so this condition belongs under 'supports'.")
+
+
+def check_problem(op: DeclaredOp, sizes: Mapping[str, int]) -> None:
+    """A condition on the sizes alone rules a problem out for every instance."""
+    of_call = {**sizes, **op.signature.strides(sizes)}
+    for condition in op.definition.supports:
+        names = {name for name in names_in(parsed(condition)) if name.isidentifier()}
+        if names.isdisjoint(_fallback_source(op).constants) and not holds(condition, of_call, {}):
+            raise InputError(f"it does not meet {condition!r} under 'supports', so no instance could run it.")
+
+
+def _fallback_source(op: DeclaredOp) -> InstanceSource:
+    target = TARGETS[DEFAULT_EMULATOR]
+    return op.source_of(op.fallback(op.variants[0], target), target)
+
+
+def _launches(op: DeclaredOp) -> list[tuple[str, Launch]]:
+    """Each with its place in the file."""
+    launches = op.definition.launches
+    return [(f"launch[{index}]" if len(launches) > 1 else "launch", each) for index, each in enumerate(launches)]
+
+
+def _formulas(op: DeclaredOp) -> Iterator[tuple[str, str]]:
+    """Each with its place in the file."""
+    yield from (("supports", each) for each in op.definition.supports)
+    for workspace in op.signature.workspaces:
+        yield from ((f"arguments.{workspace.name}", str(each)) for each in workspace.shape)
+    for place, launch in _launches(op):
+        for key, formulas in (("grid", launch.grid), ("block", launch.block), ("shared_bytes", [launch.shared_bytes])):
+            yield from ((f"{place}.{key}", each) for each in formulas)
+
+
+def _check_template_arguments(launch: Launch, op: DeclaredOp) -> None:
+    for word in re.findall(r"(?<![\w:])\w+(?![\w:<])", launch.kernel.partition("<")[2]):
+        is_constant_too = re.search(rf"#\s*define\s+{word}\b|^\S[^\n(<]*\b{word}\s*=", op.definition.kernel, re.M)
+        if word in op.dimensions and word != TYPE and word not in op.definition.macros and not is_constant_too:
+            raise InputError(
+                f"a template argument cannot be the size {word}, which only a call tells. "
+                "Make it an axis, and say under 'supports' which sizes each of its values serves."
+            )
 
 
 def _check_dimensions(op: DeclaredOp) -> None:
     for tensor in op.signature.tensors:
-        with about(f"arguments.{tensor.name}"):
-            for length in map(str, tensor.shape):
-                if length.isidentifier() and length not in op.dimensions:
-                    raise InputError(f"{length!r} is not in 'sizes'. {nearest_name(length, op.dimensions)}")
+        for length in map(str, tensor.shape):
+            place = f"arguments.{tensor.name}"
+            if length.isidentifier() and length not in op.dimensions:
+                raise InputError(f"{place}: {length!r} is not in 'sizes'. {nearest_name(length, op.dimensions)}")
+            with about(f"{place}, the formula {length[:80]!r}"):
                 op.signature_source.formula(length)
     op.signature.readings  # noqa: B018
 
 
 def _check_parameter(parameter: Parameter, source: InstanceSource) -> None:
-    if isinstance(value := parameter.value, float) or value == NULL or (parameter.is_constant and value == TYPE):
+    if isinstance(value := parameter.value, float) or value == NULL or (parameter.name and is_type(parameter, source)):
         return
+    known = [*source.arguments, *source.signature.sizes, *source.constants, "true", "false"]
+    if value.isidentifier() and value not in known:
+        quoting = f" Write text as \"'{value}'\"." if parameter.is_constant else ""
+        raise InputError(f"it is no argument, size or axis.{quoting} {nearest_name(value, known)}")
     if not parameter.is_constant:
-        if value.isidentifier() and value not in (
-            known := [*source.arguments, *source.signature.sizes, *source.constants]
-        ):
-            raise InputError(f"it is no argument, size or axis. {nearest_name(value, known)}")
         source.parameter(parameter)
         return
     sizes = dict.fromkeys(source.signature.sizes, 1)

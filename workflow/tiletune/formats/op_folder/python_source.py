@@ -4,12 +4,23 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
-from tiletune.core.errors import InputError
+from tiletune.core.errors import InputError, sentence
 from tiletune.formats.text import read_text
 
 
 def functions_in(file: Path, source: str) -> dict[str, ast.FunctionDef]:
     return {each.name: each for each in _parsed(file, source).body if isinstance(each, ast.FunctionDef)}
+
+
+def binds(file: Path, source: str, name: str) -> bool:
+    """Whether the file defines, assigns or imports something of this name."""
+    for node in ast.walk(_parsed(file, source)):
+        match node:
+            case ast.FunctionDef(name=bound) | ast.Name(id=bound, ctx=ast.Store()) if bound == name:
+                return True
+            case ast.alias() if name == (node.asname or node.name):
+                return True
+    return False
 
 
 def own_modules(file: Path, source: str) -> dict[str, str]:
@@ -36,4 +47,5 @@ def _parsed(file: Path, source: str) -> ast.Module:
     try:
         return ast.parse(source)
     except (SyntaxError, ValueError) as error:
-        raise InputError(f"{file} is no Python: {error}") from None
+        line = f", line {number}," if (number := getattr(error, "lineno", None)) else ""
+        raise InputError(sentence(f"{file}{line} is no Python: {getattr(error, 'msg', error)}")) from None

@@ -18,6 +18,7 @@ from tiletune.ops.cases import Answer, Array, Case, Magnitude
 from tiletune.ops.declared import probes
 from tiletune.ops.declared.definition import DeclaredAxis, Definition
 from tiletune.ops.declared.launches import can_launch
+from tiletune.ops.declared.probed_problems import ProbedProblems
 from tiletune.ops.declared.signature import Signature
 from tiletune.ops.declared.source import InstanceSource, SignatureSource
 from tiletune.ops.declared.verification import Verification
@@ -29,7 +30,6 @@ from tiletune.targets import Target
 
 FAMILY = "kernel"
 LARGEST_VALUE = 10**15  # of an axis. Formulas are evaluated in floating point, which is exact below it.
-_MOST_PROBED_BYTES = 64 * 2**20
 _SIZES_IN_KEY, _FOLD_FACTOR, _FOLD_MODULUS = 7, 1000003, 2**40  # as in kernels/declared/problem.hpp
 
 
@@ -43,7 +43,7 @@ class DeclaredOp(Op):
         self._fallback_values: Parameters = {axis.name: axis.fallback for axis in definition.axes}
         typed = (place for place, each in enumerate(self.signature.tensors) if not each.dtype and not each.optional)
         self.typed_tensor = next(typed, None)
-        self._probed = functools.cache(self._probed_problems)
+        self._probed = functools.cache(functools.partial(ProbedProblems, self))
         self.families = {FAMILY: self._family()}
 
     @property
@@ -95,7 +95,7 @@ class DeclaredOp(Op):
         return probes.case_of(self.signature, problem)
 
     def probes(self, variant: Variant, target: Target) -> list[Case]:
-        return [self.case(problem, target) for problem in self._probed(variant, target)]
+        return [self.case(problem, target) for problem in self._probed(variant, target).shared]
 
     def fallback(self, variant: Variant, target: Target) -> Instance:
         return self.families[FAMILY].instance(variant, self._fallback_values)
@@ -133,44 +133,32 @@ class DeclaredOp(Op):
             axes=axes,
             name_pattern=f"{FAMILY}_{'_'.join(required) or 'plain'}",
             compiles_alone=bool(self.definition.macros),
-            rules={"runs_a_probe": self._runs_a_probe},
+            rules={"runs_a_probe": self.runs_a_probe},
             estimate=self._estimate,
             probes=self._variations,
             uses_counters=lambda _: False,
         )
 
-    def _usual_sizes(self) -> list[list[int]]:
+    def usual_sizes(self) -> list[list[int]]:
         return probes.usual_sizes(len(self.dimensions))
 
-    def _probed_problems(self, variant: Variant, target: Target) -> list[Problem]:
-        """Of our usual sizes it takes only those that the op accepts, since its reference need not take any others."""
-        if self.definition.probes:
-            return [self.problem(variant.types, sizes) for sizes in self.definition.probes]
-        fallback = SimpleNamespace(**self._fallback_values)
-        usual = (self.problem(variant.types, sizes) for sizes in self._usual_sizes())
-        small = (each for each in usual if not self.flaw(each) and self.least_bytes(each) <= _MOST_PROBED_BYTES)
-        if not (probed := [problem for problem in small if self._can_run(fallback, target, problem)]):
-            raise InputError(f"the fallback of {self.name} supports none of the usual small sizes. State 'probes'.")
-        return probed
-
     def _variations(self, instance: Instance, target: Target) -> list[Case]:
-        """On one of the probes that the instance supports. A size of 1 could hide a fault."""
         point = SimpleNamespace(**self.families[FAMILY].with_defaults(instance.parameters))
-        supported = [each for each in self._probed(instance.variant, target) if self._can_run(point, target, each)]
-        if not supported:
+        probed = self._probed(instance.variant, target)
+        if not (problem := probed.supported_by(point)):
             return []
-        problem = min(supported, key=lambda problem: list(problem.sizes.values()).count(1))
         magnitudes = [each for each in Magnitude if each not in self.definition.skipped_magnitudes]
-        return list(probes.variations(self.signature, problem, magnitudes))
+        plain = [] if problem in probed.shared else [self.case(problem, target)]
+        return [*plain, *probes.variations(self.signature, problem, magnitudes)]
 
-    def _runs_a_probe(self, p: Points, target: Target, variant: Variant) -> Any:
-        return np.any([self._can_run(p, target, problem) for problem in self._probed(variant, target)], axis=0)
+    def runs_a_probe(self, p: Points, target: Target, variant: Variant) -> Any:
+        return self._probed(variant, target).reach(p)
 
     def _estimate(self, p: Points, target: Target, problem: Problem) -> Any:
         """Nothing is known of the kernel but what it can launch, so measurements alone guide the search."""
-        return np.where(self._can_run(p, target, problem), LAUNCH_SECONDS + self.floor_seconds(problem, target), np.inf)
+        return np.where(self.can_run(p, target, problem), LAUNCH_SECONDS + self.floor_seconds(problem, target), np.inf)
 
-    def _can_run(self, p: Points, target: Target, problem: Problem) -> Any:
+    def can_run(self, p: Points, target: Target, problem: Problem) -> Any:
         names = {**names_for(problem.variant, target), **vars(p), **problem.sizes}
         names |= self.signature.strides(problem.sizes)
         fits, texts = np.True_, self.text_values

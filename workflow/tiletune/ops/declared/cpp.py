@@ -34,9 +34,9 @@ _DYNAMIC_SHARED = re.compile(
 
 
 def for_the_emulator(source: str) -> str:
-    """No macro can turn an extern array into the launch's shared memory."""
+    """No macro can turn an extern array into the launch's shared memory, and the C++ library uses __noinline__ too."""
     pointer = r"static thread_local \1* const \2 = reinterpret_cast<\1*>(tiletune::platform::shared_memory());"
-    return _DYNAMIC_SHARED.sub(pointer, source)
+    return re.sub(r"(?<![(:])\b__noinline__\b", "", _DYNAMIC_SHARED.sub(pointer, source))
 
 
 def to_cpp(text: str, variables: Mapping[str, str], constants: Names, texts: TextValues) -> str:

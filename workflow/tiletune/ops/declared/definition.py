@@ -105,10 +105,16 @@ class Definition(Record, frozen=True, omit_defaults=True):
     skipped_magnitudes: list[Magnitude] = msgspec.field(default_factory=list)
     language: Language = Language.HIP
     modules: dict[str, str] = msgspec.field(default_factory=dict)  # the sources that a Triton file imports, by name
+    kernel_file: str = ""  # its name, if that is not the op's
 
     @property
     def launches(self) -> list[Launch]:
         return [self.launch, *self.further_launches]
+
+    @property
+    def kernel_label(self) -> str:
+        """What a compiler's messages call the kernel's file."""
+        return self.kernel_file or f"{self.name}.{'py' if self.language is Language.TRITON else 'hip'}"
 
     @property
     def digest(self) -> str:

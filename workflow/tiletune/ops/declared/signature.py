@@ -13,7 +13,7 @@ from tiletune.core.errors import InputError
 from tiletune.core.problem import Problem
 from tiletune.ops.cases import Operand
 from tiletune.ops.declared.definition import Definition, InPlace, Input, Scalar, Tensor, Workspace
-from tiletune.ops.expressions import names_in, parsed, value_of
+from tiletune.ops.expressions import equated, names_in, parsed, value_of
 
 _BYTE_BOUNDS = {DType.INT8: (-128, 127), DType.UINT8: (0, 255)}
 
@@ -44,6 +44,7 @@ class Signature:
         self.workspaces = [each for each in arguments if isinstance(each, Workspace)]
         self.tensors = [each for each in arguments if isinstance(each, Tensor) and each not in self.workspaces]
         self.scalars = [each for each in arguments if isinstance(each, Scalar)]
+        self.size_scalars = [each.name for each in self.scalars if isinstance(each.value, str)]
 
     @property
     def interface(self) -> list[object]:
@@ -67,7 +68,7 @@ class Signature:
             told = (each._replace(size=size) for each in shown if (size := self._told_by(each.formula, unknown)))
             if (reading := next(told, None)) is None:
                 raise InputError(
-                    f"no tensor has the size {unknown[0]!r}, so no call could tell it. "
+                    f"{self._why_untold(unknown[0])}, so no call could tell it. "
                     f"To pass it as a number, add the argument `{unknown[0]}: {{scalar: {unknown[0]}}}`."
                 )
             readings.append(reading)
@@ -118,8 +119,19 @@ class Signature:
 
     @cached_property
     def _passed_names(self) -> set[str]:
+        """One parameter may serve several tensors, if `supports` says that their strides are equal."""
         parameters = (parameter for launch in self._definition.launches for parameter in launch.parameters or ())
-        return {name for each in parameters if isinstance(each.value, str) for name in names_in(parsed(each.value))}
+        passed = {name for each in parameters if isinstance(each.value, str) for name in names_in(parsed(each.value))}
+        alike = [names for condition in self._definition.supports for names in equated(parsed(condition))]
+        return passed.union(*(names for names in alike if any(".stride(" in name for name in names & passed)))
+
+    def _why_untold(self, size: str) -> str:
+        having = [each for each in self.tensors if any(size in names_in(parsed(str(it))) for it in each.shape)]
+        if not having:
+            return f"no tensor has the size {size!r}"
+        if all(each.optional for each in having):
+            return f"only an optional tensor has the size {size!r}"
+        return f"no dimension is linear in the size {size!r} alone"
 
     def _told_by(self, formula: str, unknown: Collection[str]) -> str | None:
         """The formula's only unknown size, if the formula grows in step with it."""

@@ -1,5 +1,6 @@
 """The C++ phrases that the templates of a user's op are filled with."""
 
+import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from tiletune.ops.declared.definition import NULL, Definition, Launch, Parameter
 from tiletune.ops.declared.signature import Signature, stride_name
 from tiletune.ops.expressions import TextValues, value_of
 from tiletune.ops.vocabulary import names_for
-from tiletune.targets import Target
+from tiletune.targets import AMD, Target
 
 TYPE, CONFIG = "T", "Config"  # as a launch's `kernel` and the macros name them
 
@@ -49,6 +50,11 @@ class InstanceSource:
         return for_the_emulator(self.definition.kernel) if self.target.emulated else self.definition.kernel
 
     @property
+    def lacks_hip(self) -> bool:
+        """Whether our headers stand in for HIP's."""
+        return self.target.platform is not AMD
+
+    @property
     def element_type(self) -> str:
         dtype = self.instance.dtype
         ours = f"{dtype}_t" if dtype.is_integer else f"tiletune::Number<tiletune::{dtype}>"
@@ -77,12 +83,18 @@ class InstanceSource:
         return name + bracket + re.sub(r"\w+", lambda word: self._word(word[0]) or word[0], arguments)
 
     def parameters(self, launch: Launch) -> list[str]:
-        """By default they are the op's arguments, and then the sizes that no scalar has passed."""
-        if launch.parameters is not None:
-            return list(map(self.parameter, launch.parameters))
-        told = [scalar.value for scalar in self.signature.scalars]
-        sizes = [self._variables[size] for size in self.signature.sizes if size not in told]
-        return [*(self.arguments[argument.name] for argument in self.definition.arguments), *sizes]
+        return [cpp for _, cpp in self._passed(launch)]
+
+    def described_parameters(self, launch: Launch) -> list[tuple[str, bool]]:
+        """Each as op.yaml has it, and whether it is a pointer."""
+        tensors = (*self.signature.tensors, *self.signature.workspaces)
+        pointers = {"nullptr", *(self.arguments[each.name] for each in tensors)}
+        return [("null" if text == NULL else text, cpp in pointers) for text, cpp in self._passed(launch)]
+
+    @staticmethod
+    def quoted(text: str) -> str:
+        """For the inside of a string literal."""
+        return json.dumps(text, ensure_ascii=False)[1:-1]
 
     def parameter(self, parameter: Parameter) -> str:
         if isinstance(parameter.value, float):
@@ -107,6 +119,14 @@ class InstanceSource:
             for dimension in range(-(rank := len(tensor.shape)), rank):
                 variables[stride_name(tensor, dimension)] = f"call.strides[{place}][{dimension % rank}]"
         return variables
+
+    def _passed(self, launch: Launch) -> list[tuple[str, str]]:
+        """With the C++ of each. By default they are the op's arguments, and then the sizes that no scalar passes."""
+        if launch.parameters is not None:
+            return [(str(each.value), self.parameter(each)) for each in launch.parameters]
+        told = [scalar.value for scalar in self.signature.scalars]
+        sizes = [(size, self._variables[size]) for size in self.signature.sizes if size not in told]
+        return [*((each.name, self.arguments[each.name]) for each in self.definition.arguments), *sizes]
 
     def _word(self, name: str) -> str | None:
         if name in self.instance.parameters or name == "wave_size":

@@ -19,9 +19,13 @@ _ROUNDING = {
     DType.BF8: (2.0**-3, 2.0**-17),
 }
 _INTEGER_ROUNDING = (2.0**-24, 0.5)  # the harness holds the unrounded value in fp32
+_NEIGHBOUR_EXCESS = 1.01  # the next value of a type is at most twice its rounding error away
 _SPREAD_FACTOR = 8
 _LARGEST_CHECKED = 2.0**126  # on values of unusual magnitudes
-_TIE_ADVICE = "If fp32 cannot decide an element, as at a near tie, let the reference mask it with numpy.ma"
+_TIE_ADVICE = (
+    "The reference must break ties as the kernel does, which torch.topk does not promise. "
+    "If fp32 cannot decide an element, as at a near tie, let the reference mask it with numpy.ma"
+)
 _EXACT_ADVICE = (
     f"The reference returns integers, so they must match. If they are rounded, return them unrounded. {_TIE_ADVICE}"
 )
@@ -81,10 +85,22 @@ class Result:
             excess = np.abs(found - self.exact) - least
             is_wrong = ~(excess <= 0) & (least != UNCHECKED) & ~self._overflows_alike(found)
             needed = float((excess / scale)[is_wrong].max(initial=0))
+            if self._is_rounded() and (excess <= _NEIGHBOUR_EXCESS * least)[is_wrong].all():
+                return (
+                    f"The reference returns values that are already rounded to {self.dtype}, and the kernel gives "
+                    "their neighbours. Return them unrounded, so that either neighbour passes at a tie"
+                )
         if not 0 < needed <= MOST_TOLERANCE:
             return "No tolerance would have passed that" + (f". {_TIE_ADVICE}" if self._is_whole else "")
         unit = 10.0 ** (math.floor(math.log10(needed)) - 1)
         return f"A tolerance of {math.ceil(1.001 * needed / unit) * unit:.2g} would have passed"
+
+    def _is_rounded(self) -> bool:
+        """Whether the output's type holds all of a reference's floats. The tolerance covers an fp32's last bit."""
+        if self._is_whole or self.dtype is DType.FP32:
+            return False
+        digits = self.exact if self.dtype.is_integer else np.frexp(self.exact)[0] / _ROUNDING[self.dtype][0]
+        return bool((digits[np.isfinite(digits)] % 1 == 0).all())
 
     def _overflows_alike(self, found: Array) -> Array:
         limit = np.finfo(np.float16 if self.dtype is DType.FP16 else np.float32).max

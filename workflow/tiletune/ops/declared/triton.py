@@ -15,22 +15,43 @@ from tiletune.ops.declared.source import TYPE, InstanceSource
 from tiletune.ops.declared.triton_jobs import Compilation
 from tiletune.ops.expressions import names_in, parsed, value_of
 from tiletune.ops.family import Family, Points
-from tiletune.targets import Target
+from tiletune.targets import NVIDIA, Target
 
 TRITON = "triton"  # its back end
 OPTIONS = ("num_warps", "num_stages", "maxnreg", "waves_per_eu", "matrix_instr_nonkdim", "kpack")  # of the compiler
+_NVIDIA_OPTIONS, _AMD_OPTIONS = OPTIONS[2:3], OPTIONS[3:]
 ALIGNMENT = 16  # Triton compiles other code for an integer that is a multiple of this
 
-_NEEDLESSLY_RAGGED_COST = 8
+_NEEDLESS_COST = 8
 _MULTI_TILE_SIZES = (272, 304, 48, 80), 208  # the outer ones and the last. They are ragged for any tile above 16.
 _TYPE_NAMES = {DType.INT8: "i8", DType.UINT8: "u8", DType.INT32: "i32", DType.INT64: "i64"}
 _FLOAT8_NAMES = {DType.FP8: ("fp8e4nv", "fp8e4b8"), DType.BF8: ("fp8e5", "fp8e5b16")}
+_LANGUAGE_TYPES = {
+    "tl.float16": "fp16",
+    "tl.bfloat16": "bf16",
+    "tl.float32": "fp32",
+    "tl.float64": "fp64",
+    **{f"tl.{sign}int{bits}": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    **{f"tl.float{name[2:]}": name for names in _FLOAT8_NAMES.values() for name in names},
+}
 _CASTS = {DType.FP32: "float", DType.INT32: "tiletune::declared::Int32", DType.INT64: "int64_t"}
 
 
 def ragged_axis(size: str) -> str:
     """An instance without it is compiled for a size that is a multiple of 16."""
     return f"ragged_{size}"
+
+
+def is_type(parameter: Parameter, source: InstanceSource) -> bool:
+    """T is the tuned type, unless the op has something else of that name, such as a number of tokens."""
+    if parameter.value == TYPE:
+        return TYPE not in (*source.arguments, *source.signature.sizes, *source.constants)
+    return parameter.value in _LANGUAGE_TYPES
+
+
+def foreign_options(target: Target) -> tuple[str, ...]:
+    """Those that only the other vendor's compiler has."""
+    return _AMD_OPTIONS if target.platform is NVIDIA else _NVIDIA_OPTIONS
 
 
 class TritonOp(DeclaredOp):
@@ -54,17 +75,23 @@ class TritonOp(DeclaredOp):
         family = super()._family()
         return replace(family, backend=TRITON, template="triton.hip.j2", runs_on=lambda target: not target.emulated)
 
-    def _usual_sizes(self) -> list[list[int]]:
+    def usual_sizes(self) -> list[list[int]]:
         outer, last = _MULTI_TILE_SIZES
         several_tiles = [*np.resize(outer, len(self.dimensions) - 1).tolist(), last]
-        return [several_tiles, [size + 1 for size in several_tiles], *super()._usual_sizes()]
+        return [several_tiles, [size + 1 for size in several_tiles], *super().usual_sizes()]
 
     def _estimate(self, p: Points, target: Target, problem: Problem) -> Any:
-        """A kernel for ragged sizes loads one element at a time, so it is only tried where it is needed."""
+        """A kernel for ragged sizes loads one element at a time, so it is only tried where it is needed.
+
+        The values of another vendor's option all give the same kernel, so one of them is tried first.
+        """
         cost = super()._estimate(p, target, problem)
         for size in self.ragged_sizes:
             if problem.sizes[size] % ALIGNMENT == 0:
-                cost = cost * np.where(getattr(p, ragged_axis(size)), _NEEDLESSLY_RAGGED_COST, 1)
+                cost = cost * np.where(getattr(p, ragged_axis(size)), _NEEDLESS_COST, 1)
+        passed = {each.name for launch in self.definition.launches for each in launch.parameters or ()}
+        for option in sorted(self._fallback_values.keys() & set(foreign_options(target)) - passed):
+            cost = cost * np.where(getattr(p, option) == self._fallback_values[option], 1, _NEEDLESS_COST)
         return cost
 
 
@@ -88,6 +115,7 @@ class TritonLaunch:
     @property
     def compilation(self) -> Compilation:
         target, tensors = self.source.target, [name for name, each in self.passed.items() if each.is_tensor]
+        tuned = self._type_name(self.source.instance.dtype)
         options = {name: value for name, value in self.source.constants.items() if name in OPTIONS}
         return Compilation(
             function=self.launch.kernel,
@@ -95,7 +123,7 @@ class TritonLaunch:
             wave_size=target.wave_size,
             types={name: each.type_name for name, each in self.passed.items()},
             constants={name: value for name, value in self._constants.items() if name not in OPTIONS},
-            type_constants={each.name: self._type_name(self.source.instance.dtype) for each in self._type_parameters},
+            type_constants={each.name: _LANGUAGE_TYPES.get(str(each.value), tuned) for each in self._type_parameters},
             aligned=[name for name, each in self.passed.items() if each.is_aligned],
             within_2_gib=tensors if self.aligned_sizes else [],
             options={**options, **{name: value for name, value in self._constants.items() if name in OPTIONS}},
@@ -118,7 +146,7 @@ class TritonLaunch:
 
     @cached_property
     def _type_parameters(self) -> list[Parameter]:
-        return [each for each in self.launch.parameters or () if each.value == TYPE]
+        return [each for each in self.launch.parameters or () if is_type(each, self.source)]
 
     @cached_property
     def _constants(self) -> dict[str, AxisValue | float | None]:
@@ -127,7 +155,7 @@ class TritonLaunch:
         for parameter in self.launch.parameters or ():
             if parameter.value == NULL:
                 constants[parameter.name] = None
-            elif parameter.value != TYPE and parameter.value not in self.source.arguments:
+            elif parameter not in self._type_parameters and parameter.value not in self.source.arguments:
                 value = self._value(parameter, self.aligned_sizes)
                 if parameter.is_constant or (value == 1 and isinstance(value, int) and not self._varies(parameter)):
                     constants[parameter.name] = value

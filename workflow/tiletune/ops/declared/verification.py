@@ -14,6 +14,8 @@ from tiletune.ops.declared.tolerance import Result
 from tiletune.ops.host_numbers import largest
 from tiletune.targets import Target
 
+FACTS = ("dtype", "fp8_max", "bf8_max")  # beside the sizes, what a user's function may ask for by naming it
+
 _LARGE, _TINY = 2.0**7, 2.0**-10  # exp overflows fp32 on the first, and squares are below a usual epsilon on the second
 _OUTLIER_SHARE = 1 / 64
 _PEAK = 6 * _LARGE
@@ -74,10 +76,9 @@ class Verification:
         arguments: dict[str, object] = {self._operands[place].name: values for place, values in inputs.items()}
         arguments |= zip((scalar.name for scalar in self._signature.scalars), self._case.scalars, strict=True)
         outputs = [self._case.operands[place] for place in self._written_places]
-        return run_reference(self._reference, arguments, self._facts(), outputs)
+        return run_reference(self._reference, arguments, self._signature.size_scalars, self._facts(), outputs)
 
     def _facts(self) -> dict[str, object]:
-        """What a user's function may ask for by naming it."""
         has_float8 = any(operand.dtype.is_float8 for operand in self._operands)
         limits = {f"{dtype}_max": largest(dtype, self._target.fnuz) for dtype in (DType.FP8, DType.BF8) if has_float8}
         return {**limits, "dtype": str(self._case.problem.dtype), **self._case.problem.sizes}
