@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -171,7 +172,7 @@ def test_an_error_of_triton_s_fails_the_instance_with_its_cause(project):
     folder = shutil.copytree(MATMUL, project.folder / "matmul")
     edit(folder / "op.yaml", "TILE_K: [32,", "TILE_K: [48, 32,")
     op = read_op_folder(folder).op
-    with pytest.raises(CompileError, match=r"triton_matmul\.py: .*power of 2"):
+    with pytest.raises(CompileError, match=r"error: matmul\.py:27: .*power of 2"):
         backend_for(op, "sm_90").build_module([instance_of(op, TILE_K=48)], project.folder / "module.so", None)
 
 
@@ -217,6 +218,7 @@ def test_the_emulator_says_why_it_leaves_the_op_out(project):
         ("BLOCK: BLOCK_SIZE_M", "BLOCK: N * BLOCK_SIZE_M", "BLOCK is a constexpr, so it cannot depend on N"),
         ("kernel: finish", "kernel: finish\n    block: 64", "Triton decides the 'block' itself"),
         ("dtype: int32", "dtype: int32, optional: true", "arguments.chosen: Triton compiles another kernel"),
+        ("HAS_BIAS: false", "HAS_BIAS: never", "Write text as \"'never'\""),
         ("dtypes: bf16", "dtypes: {bf16: __hip_bfloat16}", "neither macros nor C++ types"),
     ],
 )
@@ -226,6 +228,42 @@ def test_a_mistake_names_the_file_and_the_cause(project, old, new, message):
     with pytest.raises(InputError, match=r"op\.yaml") as caught:
         read_op_folder(folder)
     assert message in str(caught.value)
+
+
+def experts_with(folder, *edits):
+    folder = shutil.copytree(EXPERTS, folder / "experts")
+    for old, new in edits:
+        edit(folder / "op.yaml", old, new)
+    return folder
+
+
+def test_t_may_be_a_size_and_a_constexpr_may_be_any_type(tmp_path):
+    folder = experts_with(tmp_path, ("OUT: T", "OUT: tl.float32"), ("count: M * N", "count: T"))
+    for file in (folder / "op.yaml", folder / "reference.py"):
+        file.write_text(re.sub(r"\bM\b", "T", file.read_text()))
+    op = read_op_folder(folder).op
+    finish = op.launches_of(instance_of(op), find_target("sm_90"))[1].compilation
+    assert (finish.types["count"], finish.type_constants) == ("i32", {"OUT": "fp32"})
+
+
+def test_ragged_probes_leave_the_aligned_instances_in_the_search(tmp_path):
+    op = read_op_folder(experts_with(tmp_path, ("  - {M: 3, E: 2, N: 48, K: 80}\n", ""))).op
+    cases = op.families["kernel"].probes(instance_of(op), find_target("sm_90"))
+    assert {tuple(case.problem.sizes.values()) for case in cases} == {(3, 2, 32, 48)}
+    cases = op.families["kernel"].probes(instance_of(op, ragged_N=True), find_target("sm_90"))
+    assert {tuple(case.problem.sizes.values()) for case in cases} == {(3, 2, 19, 48)}
+
+
+AMD_OPTION = ("  num_warps: [1, 2]", "  num_warps: [1, 2]\n  kpack: [1, 2]"), ("linear, num", "linear, kpack: 1, num")
+
+
+@pytest.mark.parametrize(("target", "is_later"), [("sm_90", True), ("gfx942", False)])
+def test_another_vendor_s_option_is_tried_last(tmp_path, target, is_later):
+    read = read_op_folder(experts_with(tmp_path, *AMD_OPTION))
+    family, problem = read.op.families["kernel"], next(iter(read.problems))
+    points = (family.with_defaults(instance_of(read.op, kpack=value).parameters) for value in (1, 2))
+    first, second = (family.estimate(SimpleNamespace(**each), find_target(target), problem) for each in points)
+    assert (second > first) == is_later
 
 
 def write_logic(folder, ops, card="NVIDIA H100 80GB HBM3"):
@@ -275,6 +313,28 @@ def test_vllm_gets_a_file_for_each_number_of_experts(tmp_path, card, device):
         "1": {"BLOCK_SIZE_M": 2, **rest},
         "16": {"BLOCK_SIZE_M": 4, **rest},
     }
+
+
+def test_exports_have_the_options_that_were_compiled_with(tmp_path):
+    fixed = "x_step: x.stride(-1)", "x_step: x.stride(-1), num_stages: 5"
+    library = write_logic(tmp_path, [experts_with(tmp_path, *AMD_OPTION, fixed)])
+    tiles, options = {"BLOCK_SIZE_N": 16, "BLOCK_SIZE_K": 32}, {"num_warps": 1, "num_stages": 5}
+    entries = json.loads(command("export", "--format", "triton", "--library", library).stdout)
+    assert entries[0]["config"] == {"kwargs": tiles, **options}
+    command("export", "--format", "vllm-moe", "--library", library, "-o", tmp_path)
+    entry = json.loads(next(tmp_path.glob("E=8*")).read_text())["1"]
+    assert entry == {"BLOCK_SIZE_M": 2, "GROUP_SIZE_M": 1, **tiles, **options}
+
+
+@pytest.mark.parametrize(
+    ("activations", "weights", "name"),
+    [("fp8", "fp8", "fp8_w8a8"), ("T", "fp8", "fp8_w8a16"), ("int8", "int8", "int8_w8a8"), ("T", "int8", "int8_w8a16")],
+)
+def test_vllm_s_file_is_named_for_the_types_of_both_inputs(tmp_path, activations, weights, name):
+    edits = ("[M, K]}", f"[M, K], dtype: {activations}}}"), ("[E, N, K]}", f"[E, N, K], dtype: {weights}}}")
+    library = write_logic(tmp_path, [experts_with(tmp_path, *edits)])
+    command("export", "--format", "vllm-moe", "--library", library, "-o", tmp_path)
+    assert (tmp_path / f"E=8,N=64,device_name=NVIDIA_H100_80GB_HBM3,dtype={name}.json").exists()
 
 
 def test_two_rows_for_one_entry_of_vllm_s_are_refused(tmp_path):

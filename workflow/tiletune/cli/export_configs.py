@@ -19,7 +19,7 @@ def export_configs(folder: Path, op_name: str | None, moe_folder: Path | None) -
     if moe_folder is None:
         print(configs_text(op, logic.target, winners))
         return
-    for name, text in moe_files(op, winners).items():
+    for name, text in moe_files(op, logic.target, winners).items():
         write_text(moe_folder / name, text)
         say(f"Wrote {moe_folder / name}.")
 

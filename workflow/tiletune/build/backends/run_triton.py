@@ -1,11 +1,13 @@
 """The compiler process of the Triton back end. It is the only code that imports Triton, or runs a user's Triton file.
 
-Usage: python -m tiletune.build.backends.run_triton KERNEL.py COMPILATIONS BINARIES
+Usage: python -m tiletune.build.backends.run_triton KERNEL.py COMPILATIONS BINARIES NAME_IN_MESSAGES
 """
 
 import importlib.util
 import os
 import sys
+import traceback
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 
@@ -67,7 +69,7 @@ def _imported(file: Path) -> ModuleType:
     return module
 
 
-def main(file: Path, compilations: Path, binaries: Path) -> None:
+def main(file: Path, compilations: Path, binaries: Path, label: str) -> None:
     # A binary then depends on no path, and Triton's cache stays small.
     os.environ.update(TRITON_DISABLE_LINE_INFO="1", TRITON_STORE_BINARY_ONLY="1", TRITON_INTERPRET="0")
     try:
@@ -77,15 +79,34 @@ def main(file: Path, compilations: Path, binaries: Path) -> None:
     except MemoryError:
         raise
     except Exception as error:
-        sys.exit(f"error: {file.name}: {_first_cause(error)}")
+        sys.exit(f"error: {_explained(error, file, label)}")
     binaries.write_bytes(msgspec.msgpack.encode(results))
 
 
-def _first_cause(error: BaseException) -> str:
-    while error.__cause__:
+def _explained(error: BaseException, file: Path, label: str) -> str:
+    """The first cause, on one line, after the innermost place in the user's files."""
+    names = {file: label, **{path: path.name for path in file.with_suffix("").glob("*.py")}}
+    places = [label]
+    while True:
+        places += [f"{names[path]}:{line}" for path, line in _lines_of(error, names) if path in names]
+        if not error.__cause__:
+            break
         error = error.__cause__
-    return f"{type(error).__name__}: {' '.join(str(error).split())[-1000:]}"
+    cause = getattr(error, "error_message", None) or f"{type(error).__name__}: {error}"
+    return f"{places[-1]}: {' '.join(cause.split())[-1000:]}"
+
+
+def _lines_of(error: BaseException, files: Iterable[Path]) -> Iterator[tuple[Path, int]]:
+    """Triton's own errors count lines from the `def` of the function that was being compiled."""
+    for frame in traceback.extract_tb(error.__traceback__):
+        yield Path(frame.filename), frame.lineno or 0
+    function, line = getattr(error, "src", None), getattr(getattr(error, "node", None), "lineno", None)
+    if isinstance(function, str) and line:
+        for path in files:
+            before, found, _ = path.read_text(encoding="utf-8").partition(function.strip())
+            if found:
+                yield path, before.count("\n") + line
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4])

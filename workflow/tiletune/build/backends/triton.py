@@ -80,7 +80,8 @@ class TritonBackend(TemplateBackend):
             for path, source in {file.name: op.definition.kernel, **_modules(op)}.items():
                 write_text(Path(name) / path, source)
             wanted.write_bytes(msgspec.msgpack.encode([launch.compilation for launch in launches]))
-            run_compiler([sys.executable, "-P", "-m", _COMPILER, *map(str, (file, wanted, made))], Path(name), timeout)
+            arguments = [*map(str, (file, wanted, made)), op.definition.kernel_label]
+            run_compiler([sys.executable, "-P", "-m", _COMPILER, *arguments], Path(name), timeout)
             binaries = iter(msgspec.msgpack.decode(made.read_bytes(), type=list[TritonBinary]))
         return {instance: [next(binaries) for _ in op.definition.launches] for instance in instances}
 

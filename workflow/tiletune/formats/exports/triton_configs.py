@@ -1,11 +1,12 @@
 """Writes the winners of a Triton op as JSON, with the arguments of `triton.Config` for each problem."""
 
+import ast
 import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tiletune.core.problem import Instance, Problem
-from tiletune.ops.declared.triton import TritonLaunch, TritonOp
+from tiletune.ops.declared.triton import TritonLaunch, TritonOp, foreign_options
 from tiletune.ops.expressions import names_in, parsed
 from tiletune.targets import Target
 
@@ -35,11 +36,21 @@ def configs_text(op: TritonOp, target: Target, winners: Iterable[Winner]) -> str
     return json.dumps(entries, indent=1)
 
 
+def options_of(launch: TritonLaunch) -> dict[str, object]:
+    """Triton refuses a call with another vendor's option, unless the kernel has a parameter of that name."""
+    kernel = ast.parse(launch.source.definition.kernel)
+    functions = (
+        each for each in kernel.body if isinstance(each, ast.FunctionDef) and each.name == launch.launch.kernel
+    )
+    refused = set(foreign_options(launch.source.target)) - {each.arg for it in functions for each in it.args.args}
+    return {name: value for name, value in launch.compilation.options.items() if name not in refused}
+
+
 def _config(launch: TritonLaunch) -> dict[str, object]:
     """A program passes its fixed constants itself, and Triton's autotuner refuses a config that has them too."""
     compilation, axes = launch.compilation, {axis.name for axis in launch.source.definition.axes}
     constexprs = (each for each in launch.launch.parameters or () if each.is_constant)
     tuned = [each.name for each in constexprs if names_in(parsed(str(each.value))) & axes]
-    values = {name: value for name, value in compilation.constants.items() if name in tuned} | compilation.options
+    values = {name: value for name, value in compilation.constants.items() if name in tuned} | options_of(launch)
     fields = {name: values.pop(name) for name in _CONFIG_FIELDS if name in values}
     return {"kwargs": values, **fields}
