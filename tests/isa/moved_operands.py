@@ -14,6 +14,7 @@ from isa.tinygrad_checkout import Compiled
 from isa.wave import FIRST_VGPR, VECTOR_REGISTERS, VGPR_BUFFER
 
 FIRST_UPPER_HALF = 128  # on RDNA, a short 16-bit instruction takes v128 to mean the upper half of v0
+NO_SCALAR_BASE = 0x7F
 ROOM = 16  # registers for each operand in the spare file
 
 
@@ -41,12 +42,24 @@ def moved_step(instruction, instruction_set):
     if name.startswith("ds_write") and instruction["acc"]:  # it reads VGPRs for data in AGPRs
         operands = [Operand("addr"), Operand("data0", 4, in_agprs=True), Operand("data1", 4, in_agprs=True)]
         return _moved(instruction, instruction.with_fields(acc=0), instruction_set, operands)
+    if instruction_set == "cdna" and name.startswith("flat_"):  # it adds a scalar base, which they do not have
+        return _in_place_of_it(instruction.with_fields(saddr=NO_SCALAR_BASE), instruction_set)
     if instruction_set == "cdna" and re.fullmatch(r"v_.*16.*_e32", name) and not instruction.has("vsrc0"):
         operands = [Operand(field) for field in ("src0", "vsrc1", "vdst") if instruction.has(field)]
         operands = [each for each in operands if not each.is_source or instruction[each.field] >= FIRST_VGPR]
         if any(instruction[each.field] % FIRST_VGPR >= FIRST_UPPER_HALF for each in operands):  # it follows RDNA
             return _moved(instruction, instruction, instruction_set, operands)
     return None
+
+
+def _in_place_of_it(changed, instruction_set):
+    compiled, code = Compiled.of(changed, instruction_set), c.create_string_buffer(changed.code, 32)
+
+    def run(wave):
+        wave.counter[0] = c.addressof(code)
+        compiled(wave)
+
+    return run
 
 
 def _moved(original, template, instruction_set, operands):
