@@ -32,8 +32,8 @@ typedef enum {
 } tiletune_step;
 
 /* Returns the kernel for these arguments, or null if the library cannot run them. It takes the first of these that
- * supports the arguments: an override, the kernel tuned for exactly this problem, the kernel of the nearest tuned
- * problem, and the fallback kernel.
+ * supports the arguments: an override, the vendor's solution or the kernel tuned for exactly this problem, the kernel
+ * for this part of a tuned range of m, the kernel of the nearest tuned problem, and the fallback kernel.
  *
  *   op               tensors                              scalars
  *   gemm_universal   A, B, C, D                           alpha, beta: D = alpha A B + beta C
