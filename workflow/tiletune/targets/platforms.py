@@ -62,7 +62,10 @@ NVIDIA = Platform(
     package="the CUDA Toolkit, 12.5 or newer, or 12.8 for Blackwell",
     root_variables=("CUDA_PATH", "CUDA_HOME"),
     default_root="/usr/local/cuda",
-    flags=("-x", "cu", "-Xcompiler=-O3,-fPIC,-fvisibility=hidden", "-gencode=arch=compute_{isa},code=sm_{isa}"),
+    flags=(
+        *("-x", "cu", "-Xcompiler=-O3,-fPIC,-fvisibility=hidden", "-gencode=arch=compute_{isa},code=sm_{isa}"),
+        "--expt-relaxed-constexpr",  # users' HIP kernels call std::max and its like
+    ),
     headers=("nvidia",),
     runtime="cudart",
     link_flags=("-lcudart_static", "-ldl", "-lrt", "-pthread", "-Wl,--exclude-libs,ALL"),
