@@ -107,6 +107,26 @@ def test_instances_that_no_probe_reaches_are_announced():
     assert read_op_folder(EXAMPLE).space.notice is None
 
 
+@pytest.mark.thorough
+def test_what_release_1_took_in_an_op_is_still_tuned(project, folder):
+    """A noexcept kernel, assembly for one GPU, and a problem that no instance supports."""
+    assembly = '#ifdef __gfx942__\nasm volatile("s_nop 0");\n#endif\nfloat squares = 0;'
+    edit(folder / "rmsnorm.hip", "float squares = 0;", f"\n{assembly}")
+    edit(folder / "rmsnorm.hip", "int64_t width) {", "int64_t width) noexcept {")
+    edit(folder / "op.yaml", "width % vector == 0", "[width % vector == 0, width != 33]")
+    edit(folder / "op.yaml", "emulator_problems:", "emulator_problems:\n  - {rows: 3, width: 33, dtype: bf16}")
+    told = project.run("daily", custom_ops="my op", ops="rmsnorm", budget=2).stderr
+    assert "rmsnorm 3x33 bf16 is skipped, since it does not meet 'width != 33'" in told
+    assert [problem.sizes["width"] for problem in read_library(project.library).rows] == [1024]
+
+
+def test_the_name_of_the_kernel_s_file_is_no_part_of_the_op(folder):
+    (folder / "rmsnorm.hip").rename(folder / "kernel.hip")
+    edit(folder / "op.yaml", "rmsnorm.hip", "kernel.hip")
+    renamed, example, other = (read_op_folder(each).op.definition for each in (folder, EXAMPLE, PAIRS))
+    assert (renamed.is_same_op(example), renamed.is_same_op(other)) == (True, False)
+
+
 def test_an_op_that_takes_no_usual_size_needs_probes(folder):
     edit(folder / "op.yaml", "width % vector == 0", "width in (1024, 4096, 8192)")
     with pytest.raises(InputError, match="State 'probes'"):
@@ -212,7 +232,6 @@ def test_enumerate_takes_the_folder(folder):
         ("grid: rows", "grid: [min(rows, 4)]", "put a formula in quotes if it has a comma"),
         ("grid: rows", "grid: x.size(0)", "Write it with the names of the op's sizes"),
         ("width % vector == 0", "width > 1 && rows > 1", "Write and, or and not for"),
-        ("width % vector == 0", "width < 1024", "problems[0]: it does not meet 'width < 1024' under 'supports'"),
         ("<= 32768", "<= width", "the constraint 'registers': only a call tells width, so this condition belongs"),
         ("[1, 4, 8]", "[1, 4.5]", "op.yaml: 'axes.vector[1]' is 4.5"),
         ("1024, dtype: bf16", "1024, dtype: bf17", "emulator_problems[0]: an op can be tuned for"),

@@ -139,7 +139,7 @@ class _Merger:
         if before.target != offered.target:
             raise InputError(f"{new}: its target is {offered.target.name}, but BASE's is {before.target.name}.")
         for op, definition in before.ops.definitions.items():
-            if offered.ops.definitions.get(op, definition) != definition:
+            if not definition.is_same_op(offered.ops.definitions.get(op, definition)):
                 raise InputError(f"{new}: it defines the op {op} otherwise than BASE. Tune both from the same folder.")
         merged = merge_offline(before, offered, Config().settings.merge.min_gain, self._force)
         conflicts = f"{len(merged.conflicts)} conflicts keep BASE's row until a run has timed both kernels."

@@ -12,13 +12,13 @@ from tiletune.core.errors import InputError, about, nearest_name, sentence
 from tiletune.core.problem import Problem
 from tiletune.formats.documents import read_settings
 from tiletune.formats.op_folder.arguments import read_arguments, tuned_dtype, with_flags_as_numbers
-from tiletune.formats.op_folder.checks import check_constraints, check_op, check_problem
+from tiletune.formats.op_folder.checks import check_constraints, check_op
 from tiletune.formats.op_folder.kernel_source import with_own_headers
 from tiletune.formats.op_folder.launches import hip_launch, triton_launch
+from tiletune.formats.op_folder.left_out import unprobed_notice, unserved_notice
 from tiletune.formats.op_folder.python_source import own_modules
 from tiletune.formats.op_folder.reference_file import read_reference
 from tiletune.formats.op_folder.triton_ops import with_ragged_axes
-from tiletune.formats.op_folder.unprobed import unprobed_notice
 from tiletune.formats.schemas import check, defaults, listed, load_schema
 from tiletune.formats.spaces import Space, parse_space
 from tiletune.formats.text import read_text
@@ -57,8 +57,9 @@ def read_op_folder(folder: Path) -> OpFolder:
         for index, sizes in enumerate(op.definition.probes):
             _checked_problem(op, op.types[0], sizes, f"probes[{index}]")
     space = _space(op, stated, file)
-    if notice := unprobed_notice(op, space.families[FAMILY], problems | small):
-        space = replace(space, notice=f"{file}: {notice}")
+    notices = unserved_notice(op, problems | small), unprobed_notice(op, space.families[FAMILY], problems | small)
+    if any(notices):
+        space = replace(space, notice="\n".join(f"{file}: {notice}" for notice in notices if notice))
     return OpFolder(file, op, space, problems, small)
 
 
@@ -145,7 +146,6 @@ def _problems(op: DeclaredOp, stated: Document, key: str) -> Counter[Problem]:
         sizes = _sizes(entry, op.definition.sizes, place := f"{key}[{index}]")
         with about(place):
             dtypes = [tuned_dtype(entry["dtype"])] if "dtype" in entry else op.dtypes
-            check_problem(op, dict(zip(op.dimensions, sizes, strict=True)))
         for dtype in dtypes:
             if dtype not in op.dtypes:
                 raise InputError(f"{place} is {dtype}, which is not in 'dtypes'.")

@@ -50,13 +50,13 @@ def check_constraints(op: DeclaredOp, constraints: Mapping[str, str]) -> None:
                 raise InputError(f"only a call tells {varying[0]}, so this condition belongs under 'supports'.")
 
 
-def check_problem(op: DeclaredOp, sizes: Mapping[str, int]) -> None:
-    """A condition on the sizes alone rules a problem out for every instance."""
-    of_call = {**sizes, **op.signature.strides(sizes)}
+def unmet_condition(op: DeclaredOp, sizes: Mapping[str, int]) -> str | None:
+    """One on the sizes alone, which rules the problem out for every instance."""
+    of_call, constants = {**sizes, **op.signature.strides(sizes)}, _fallback_source(op).constants
     for condition in op.definition.supports:
-        names = {name for name in names_in(parsed(condition)) if name.isidentifier()}
-        if names.isdisjoint(_fallback_source(op).constants) and not holds(condition, of_call, {}):
-            raise InputError(f"it does not meet {condition!r} under 'supports', so no instance could run it.")
+        if names_in(parsed(condition)).isdisjoint(constants) and not holds(condition, of_call, {}):
+            return condition
+    return None
 
 
 def _fallback_source(op: DeclaredOp) -> InstanceSource:

@@ -9,6 +9,21 @@
 
 namespace tiletune::declared {
 
+// With this, the generated code tells a launch that does not fit its kernel in op.yaml's terms.
+template <class... Each>
+struct ParameterList {
+    static constexpr int count = sizeof...(Each);
+
+    static constexpr bool takes(int place, bool pointer) {
+        const bool is_pointer[] = {std::is_pointer_v<Each>..., false};
+        const bool is_number[] = {(std::is_arithmetic_v<Each> && !std::is_same_v<Each, bool>)..., false};
+        return place >= count || !(pointer ? is_number[place] : is_pointer[place]);
+    }
+};
+
+template <class... Each>
+ParameterList<Each...> parameters_of(void (*)(Each...));
+
 // `Holder::function` is the function. g++ 12 would not instantiate a template that is only a template argument.
 template <class Holder>
 struct HipKernel {

@@ -119,3 +119,7 @@ class Definition(Record, frozen=True, omit_defaults=True):
     @property
     def digest(self) -> str:
         return digest(to_builtins(self))
+
+    def is_same_op(self, other: "Definition") -> bool:
+        """The file's name only labels messages, and release 1 did not store it."""
+        return msgspec.structs.replace(self, kernel_file=other.kernel_file) == other

@@ -16,6 +16,7 @@ from tiletune.ops.vocabulary import names_for
 from tiletune.targets import AMD, Target
 
 TYPE, CONFIG = "T", "Config"  # as a launch's `kernel` and the macros name them
+_ONLY_FOR_A_GPU = re.compile(r"\b(asm|__asm|__asm__|__builtin_amdgcn_\w+)\b")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,14 @@ class InstanceSource:
     @property
     def kernel_file(self) -> str:
         return for_the_emulator(self.definition.kernel) if self.target.emulated else self.definition.kernel
+
+    @property
+    def emulated_amd_macros(self) -> list[str]:
+        """A kernel should take the branches that it takes on the GPU, unless those may hold what only a GPU runs."""
+        kernel, architecture = self.definition.kernel, self.target.architecture
+        if not self.target.emulated or (_ONLY_FOR_A_GPU.search(kernel) and "TILETUNE_EMULATOR" not in kernel):
+            return []
+        return ["__HIP_PLATFORM_AMD__", "__HIPCC__", f"__{architecture}__", f"__{architecture[:-2].upper()}__"]
 
     @property
     def lacks_hip(self) -> bool:

@@ -6,9 +6,6 @@
 #include "../kernel_language.hpp"
 #include "device_functions_16_bit.h"
 
-// A kernel must take the branches that it takes on the GPU, or the emulator would verify other code.
-#define __HIP_PLATFORM_AMD__ 1
-#define __HIPCC__ 1
 #define __AMDGCN_WAVEFRONT_SIZE TILETUNE_WAVE_SIZE
 #define __AMDGCN_WAVEFRONT_SIZE__ TILETUNE_WAVE_SIZE
 #define TILETUNE_EMULATOR 1

@@ -1,4 +1,4 @@
-"""Warns of instances that could win a problem, but that no probe reaches, so that the search leaves them out."""
+"""Warns of the problems and instances of an op.yaml that a run would leave out."""
 
 from collections.abc import Iterable
 from types import SimpleNamespace
@@ -7,6 +7,7 @@ import numpy as np
 
 from tiletune.core.errors import InputError
 from tiletune.core.problem import Problem
+from tiletune.formats.op_folder.checks import unmet_condition
 from tiletune.formats.spaces import Section
 from tiletune.ops.declared import DeclaredOp
 from tiletune.ops.expressions import holds
@@ -16,7 +17,15 @@ from tiletune.targets import DEFAULT_EMULATOR, TARGETS
 _SAMPLES = 4096  # a space may be too large to look at whole
 
 
+def unserved_notice(op: DeclaredOp, problems: Iterable[Problem]) -> str | None:
+    for problem in problems:
+        if condition := unmet_condition(op, problem.sizes):
+            return f"{problem} is skipped, since it does not meet {condition!r} under 'supports'."
+    return None
+
+
 def unprobed_notice(op: DeclaredOp, section: Section, problems: Iterable[Problem]) -> str | None:
+    """For instances that could win a problem, but that no probe reaches."""
     rng, target = np.random.default_rng(0), TARGETS[DEFAULT_EMULATOR]
     points = {axis: rng.choice(np.array(values), _SAMPLES) for axis, values in section.axes.items()}
     for problem in problems:
