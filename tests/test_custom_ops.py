@@ -120,6 +120,14 @@ def test_what_release_1_took_in_an_op_is_still_tuned(project, folder):
     assert [problem.sizes["width"] for problem in read_library(project.library).rows] == [1024]
 
 
+@pytest.mark.parametrize("dtype", ["int33", "real", "uint32_t", "int4"])
+def test_a_scalar_of_an_unknown_type_is_a_float_as_in_release_1(folder, dtype):
+    edit(folder / "op.yaml", "{scalar:", f"{{dtype: {dtype}, scalar:")
+    read = read_op_folder(folder)
+    assert read.op.definition == read_op_folder(EXAMPLE).op.definition
+    assert f"arguments.epsilon: '{dtype}' is no type of a scalar, so it is passed as fp32." in read.space.notice
+
+
 def test_the_name_of_the_kernel_s_file_is_no_part_of_the_op(folder):
     (folder / "rmsnorm.hip").rename(folder / "kernel.hip")
     edit(folder / "op.yaml", "rmsnorm.hip", "kernel.hip")
@@ -235,7 +243,6 @@ def test_enumerate_takes_the_folder(folder):
         ("<= 32768", "<= width", "the constraint 'registers': only a call tells width, so this condition belongs"),
         ("[1, 4, 8]", "[1, 4.5]", "op.yaml: 'axes.vector[1]' is 4.5"),
         ("1024, dtype: bf16", "1024, dtype: bf17", "emulator_problems[0]: an op can be tuned for"),
-        ("{scalar:", "{dtype: int33, scalar:", "arguments.epsilon: a scalar can be"),
         ("[width]}", "[width], dtype: bool}", "int32, uint8, int64, but not 'bool'"),
         ("  weight:", "  gain:", "reference.py, line 4: reference has the parameter 'weight', but is given nothing"),
         ("  epsilon:", "  shift: {scalar: 0}\n  epsilon:", "reference must take the op's argument 'shift'"),

@@ -11,7 +11,7 @@ from tiletune.core.dtypes import Types
 from tiletune.core.errors import InputError, about, nearest_name, sentence
 from tiletune.core.problem import Problem
 from tiletune.formats.documents import read_settings
-from tiletune.formats.op_folder.arguments import read_arguments, tuned_dtype, with_flags_as_numbers
+from tiletune.formats.op_folder.arguments import read_arguments, scalar_type_notices, tuned_dtype, with_flags_as_numbers
 from tiletune.formats.op_folder.checks import check_constraints, check_op
 from tiletune.formats.op_folder.kernel_source import with_own_headers
 from tiletune.formats.op_folder.launches import hip_launch, triton_launch
@@ -57,7 +57,11 @@ def read_op_folder(folder: Path) -> OpFolder:
         for index, sizes in enumerate(op.definition.probes):
             _checked_problem(op, op.types[0], sizes, f"probes[{index}]")
     space = _space(op, stated, file)
-    notices = unserved_notice(op, problems | small), unprobed_notice(op, space.families[FAMILY], problems | small)
+    notices = [
+        *scalar_type_notices(stated["arguments"]),
+        unserved_notice(op, problems | small),
+        unprobed_notice(op, space.families[FAMILY], problems | small),
+    ]
     if any(notices):
         space = replace(space, notice="\n".join(f"{file}: {notice}" for notice in notices if notice))
     return OpFolder(file, op, space, problems, small)

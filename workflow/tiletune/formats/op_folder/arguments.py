@@ -10,6 +10,7 @@ from tiletune.system.records import Document
 
 _TUNED_TYPES = ("fp16", "bf16", "fp32", "fp8", "bf8", "int8", "int32")
 _TENSOR_TYPES = (*_TUNED_TYPES, "uint8", "int64")
+_SCALAR_TYPES = (*_TENSOR_TYPES, "fp64")
 _TENSORS: dict[str, type[Input | Output | InPlace | Workspace]] = {
     "input": Input,
     "output": Output,
@@ -59,6 +60,16 @@ def read_arguments(stated: Document, sizes: list[str]) -> list[Argument]:
     return arguments
 
 
+def scalar_type_notices(stated: Document) -> list[str]:
+    """An unknown type is no error, because release 1 takes any text as a scalar's type."""
+    return [
+        f"arguments.{name}: {entry['dtype']!r} is no type of a scalar, so it is passed as fp32. "
+        "An integer needs int32 or int64."
+        for name, entry in stated.items()
+        if "scalar" in entry and _scalar_dtype(entry) not in _SCALAR_TYPES
+    ]
+
+
 def _argument(name: str, entry: Document, sizes: list[str]) -> Argument:
     if len(roles := entry.keys() & {*_TENSORS, "scalar"}) != 1:
         raise InputError("it must be one of input, output, in_place, workspace and scalar.")
@@ -76,17 +87,25 @@ def _argument(name: str, entry: Document, sizes: list[str]) -> Argument:
 def _scalar(name: str, entry: Document, sizes: list[str]) -> Scalar:
     if isinstance(value := entry["scalar"], str) and value not in sizes:
         raise InputError(f"{value!r} is neither a number nor in 'sizes'. {nearest_name(value, sizes)}")
-    stated = entry.get("dtype", "fp32")
-    dtype = DType.INT32 if stated == "bool" else _dtype_among(stated, (*_TENSOR_TYPES, "fp64"), "a scalar can be")
+    dtype = _scalar_dtype(entry)
     return Scalar(name, value, dtype if dtype in (DType.INT32, DType.INT64) else DType.FP32)
 
 
-def _dtype_among(text: str, allowed: tuple[str, ...], lead: str) -> DType:
+def _scalar_dtype(entry: Document) -> DType | None:
+    stated = entry.get("dtype", "fp32")
+    return DType.INT32 if stated == "bool" else _named_dtype(stated)
+
+
+def _named_dtype(text: str) -> DType | None:
     name = text.lower().removeprefix("torch.").removeprefix("tl.").removesuffix("_t")
     try:
-        dtype = _FURTHER_NAMES.get(name) or (DType(name) if name in _TENSOR_TYPES else parse_dtype(name))
+        return _FURTHER_NAMES.get(name) or (DType(name) if name in _TENSOR_TYPES else parse_dtype(name))
     except InputError:
-        dtype = None
+        return None
+
+
+def _dtype_among(text: str, allowed: tuple[str, ...], lead: str) -> DType:
+    dtype = _named_dtype(text)
     if dtype is None or dtype not in allowed:
         raise InputError(f"{lead} {', '.join(allowed)}, but not {dtype or repr(text)}.")
     return dtype
